@@ -1,0 +1,1 @@
+"""Trained network to graph, and graph to each export."""

@@ -1,0 +1,1 @@
+"""Footage, labels, benchmark layouts, splits and generated scenes."""

@@ -1,0 +1,1 @@
+"""Activity records to spike rates to energy."""

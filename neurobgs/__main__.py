@@ -1,0 +1,3 @@
+from neurobgs.cli.main import main
+
+raise SystemExit(main())

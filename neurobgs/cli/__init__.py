@@ -1,0 +1,1 @@
+"""The shell's thin layer over `neurobgs.api`."""

@@ -1,0 +1,55 @@
+"""The graph's arithmetic in plain NumPy: slow, dense and easy to check."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurobgs.graph import Graph, Layer, Planes, Trains, pack_train
+from neurobgs.topology import INPUT
+
+
+def current(layer: Layer, inputs: NDArray) -> NDArray[np.int64]:
+    """One step's current [C, H, W] from that step's inputs."""
+    spec, weight = layer.spec, layer.weight.astype(np.float64)  # Exact, and uses BLAS.
+    stride, pad, (_, height, width) = spec.stride, spec.padding, inputs.shape
+    if spec.transposed:
+        height, width = height * stride, width * stride
+        total = np.zeros((spec.channels, height + spec.kernel, width + spec.kernel))
+        for y, x in np.ndindex(spec.kernel, spec.kernel):
+            spread = np.tensordot(weight[:, :, y, x].T, inputs, 1)
+            total[:, y : y + height : stride, x : x + width : stride] += spread
+        total = total[:, pad : pad + height, pad : pad + width]
+    else:
+        inputs = np.pad(inputs, ((0, 0), (pad, spec.kernel), (pad, spec.kernel)))
+        total = np.zeros((spec.channels, height // stride, width // stride))
+        for y, x in np.ndindex(spec.kernel, spec.kernel):
+            window = inputs[:, y : y + height : stride, x : x + width : stride]
+            total += np.tensordot(weight[:, :, y, x], window, 1)
+    cells = total.reshape(spec.channels, -1, spec.pool, total.shape[2] // spec.pool, spec.pool)
+    return cells.max(axis=(2, 4)).astype(np.int64) + layer.bias[:, None, None]
+
+
+def integrate_and_fire(currents: NDArray, threshold: int, initial: int) -> NDArray[np.bool_]:
+    """Currents [T, ...] to spikes [T, ...]."""
+    membrane = np.full(currents.shape[1:], initial)
+    spikes = np.zeros(currents.shape, bool)
+    for step, step_current in enumerate(currents):
+        membrane += step_current
+        spikes[step] = membrane >= threshold
+        membrane -= threshold * spikes[step]
+    return spikes
+
+
+def run(graph: Graph, planes: Planes) -> tuple[NDArray[np.int32], Trains]:
+    """The logits [classes, H, W] and every spiking layer's trains."""
+    _, height, width = planes.shape
+    padded_height, padded_width = graph.topology.padded((height, width))
+    padded = np.pad(planes, ((0, 0), (0, padded_height - height), (0, padded_width - width)))
+    signals: dict[str, NDArray] = {INPUT: np.stack([padded] * graph.steps)}
+    for layer in graph.layers:
+        inputs = np.concatenate([signals[name] for name in layer.spec.inputs], axis=1)
+        currents = np.stack([current(layer, step_inputs) for step_inputs in inputs])
+        signals[layer.spec.name] = integrate_and_fire(currents, layer.threshold, layer.initial)
+    logits = currents.sum(axis=0)[:, :height, :width].astype(np.int32)
+    return logits, {
+        spec.name: pack_train(signals[spec.name]) for spec in graph.topology.spiking_layers
+    }

@@ -1,0 +1,1 @@
+"""Frame in, mask out, on any back end."""

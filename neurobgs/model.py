@@ -1,0 +1,54 @@
+"""A trained model as plain data: all that is needed to run, export, score and train further."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+
+from neurobgs.graph import Graph
+from neurobgs.topology import Size, Topology
+
+MAX_SIDE = 8192
+
+Kind = Literal["saen", "aen", "mbs"]
+Arrays = dict[str, NDArray]
+Side = Annotated[int, Meta(ge=8, le=MAX_SIDE)]
+
+
+class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
+    """Which planes a network reads, and at what working size.
+
+    `size` is an exact height and width, or one number: the most that the shorter side may be,
+    with the aspect ratio kept.
+    """
+
+    planes: tuple[str, ...]
+    size: Side | tuple[Side, Side]
+
+    def working_size(self, frame: Size) -> Size:
+        if isinstance(self.size, tuple):
+            return self.size
+        scale = min(1.0, self.size / min(frame))
+        return round(frame[0] * scale), round(frame[1] * scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    kind: Kind
+    preprocessing: Preprocessing
+    recipe: dict[str, Any]
+    seed: int
+    parameters: int
+    weights: Arrays
+    """The float network's state, for training further."""
+    topology: Topology | None = None
+    """For `saen` and `aen`."""
+    graph: Graph | None = None
+    """What runs, for `saen`."""
+    onnx: bytes | None = None
+    """What runs, for `aen` and `mbs`: float32 `planes` [N, C, H, W] to `logits`."""
+    background: Arrays = field(default_factory=dict)
+    """The estimator's starting state; empty unless the model is for one scene."""
+    trained_on: Arrays = field(default_factory=dict)
+    """Fingerprints of the training frames."""

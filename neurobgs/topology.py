@@ -1,0 +1,133 @@
+"""The shape of an autoencoder, with no weights: shared by recipes, networks, graphs and energy."""
+
+from fractions import Fraction
+from functools import cached_property
+from math import lcm
+
+from msgspec import Struct
+
+from neurobgs.errors import UserError
+
+INPUT = "input"
+MAX_STEPS = 32
+MAX_LAYERS = 128
+MAX_CHANNELS = 4096
+MAX_KERNEL = 15
+MAX_MULTIPLE = 256
+
+Size = tuple[int, int]
+"""Height and width."""
+
+
+class LayerSpec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A square convolution over the channels of `inputs`, concatenated in that order.
+
+    It is zero-padded so that it divides the size by `stride` exactly, or multiplies it if
+    `transposed`. `pool` is a max-pool of each step's current, before the neuron.
+    """
+
+    name: str
+    inputs: tuple[str, ...]
+    channels: int
+    kernel: int
+    stride: int = 1
+    transposed: bool = False
+    pool: int = 1
+
+    def __post_init__(self) -> None:
+        if not (self.name.isascii() and self.name.isidentifier()) or self.name == INPUT:
+            raise self.error(f"needs a name of letters, digits and underscores, not {INPUT!r}")
+        if not 1 <= self.channels <= MAX_CHANNELS:
+            raise self.error(f"needs 1 to {MAX_CHANNELS} channels")
+        if not 1 <= self.stride <= self.kernel <= MAX_KERNEL:
+            raise self.error(f"needs 1 <= stride <= kernel <= {MAX_KERNEL}")
+        if not 1 <= self.pool <= (1 if self.transposed else MAX_KERNEL):
+            raise self.error(f"needs a pool of 1 to {MAX_KERNEL}, and none if it is transposed")
+        if self.transposed and (self.kernel - self.stride) % 2:
+            raise self.error("is transposed, so its kernel less its stride must be even")
+        if self.stride == 1 and self.kernel % 2 == 0:
+            raise self.error("has stride 1, so its kernel must be odd")
+
+    def error(self, problem: str) -> UserError:
+        return UserError(f"Layer {self.name!r} {problem}")
+
+    @property
+    def padding(self) -> int:
+        return (self.kernel - (self.stride if self.transposed else 1)) // 2
+
+
+class Topology(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+    """Layers in running order. The first reads the planes; the last is the readout.
+
+    The readout does not spike. It gives one logit (foreground) or two (background, foreground).
+    Planes are zero-padded below and to the right to `padded(size)`, and the logits cropped back.
+    """
+
+    planes: tuple[str, ...]
+    layers: tuple[LayerSpec, ...]
+    steps: int
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.steps <= MAX_STEPS:
+            raise UserError(f"A network needs 1 to {MAX_STEPS} time steps, not {self.steps}")
+        if not self.planes or not 2 <= len(self.layers) <= MAX_LAYERS:
+            raise UserError(f"A network needs input planes and 2 to {MAX_LAYERS} layers")
+        first, readout = self.layers[0], self.layers[-1]
+        if first.inputs != (INPUT,) or first.transposed:
+            raise first.error(f"comes first, so it must be a plain convolution of {INPUT!r}")
+        if self.reductions[readout.name] != 1 or readout.channels > 2 or readout.pool > 1:
+            raise readout.error(
+                "is the readout: it needs the input's size, 1 or 2 channels, no pool"
+            )
+        read = {name for layer in self.layers for name in layer.inputs}
+        for layer in self.spiking_layers:
+            if layer.name not in read:
+                raise layer.error("feeds no other layer")
+
+    @cached_property
+    def reductions(self) -> dict[str, int]:
+        """How many times smaller than the planes each layer's output is, along a side."""
+        found = {INPUT: 1}
+        for layer in self.layers:
+            if layer.name in found:
+                raise layer.error("is defined twice")
+            earlier = found.keys() - {INPUT} or {INPUT}
+            if not layer.inputs or not earlier >= set(layer.inputs):
+                raise layer.error(f"must read earlier layers, not {list(layer.inputs)}")
+            if len({found[name] for name in layer.inputs}) > 1:
+                raise layer.error("joins inputs of different sizes")
+            step = Fraction(1, layer.stride) if layer.transposed else layer.stride * layer.pool
+            reduction = found[layer.inputs[0]] * step
+            if reduction.denominator > 1 or lcm(int(reduction), *found.values()) > MAX_MULTIPLE:
+                raise layer.error(f"must be 1 to {MAX_MULTIPLE} whole times smaller than the input")
+            found[layer.name] = int(reduction)
+        return found
+
+    @cached_property
+    def channels(self) -> dict[str, int]:
+        return {INPUT: len(self.planes)} | {layer.name: layer.channels for layer in self.layers}
+
+    @property
+    def spiking_layers(self) -> tuple[LayerSpec, ...]:
+        return self.layers[:-1]
+
+    @property
+    def multiple(self) -> int:
+        return lcm(*self.reductions.values())
+
+    def in_channels(self, layer: LayerSpec) -> int:
+        return sum(self.channels[name] for name in layer.inputs)
+
+    def weight_shape(self, layer: LayerSpec) -> tuple[int, int, int, int]:
+        """As in torch: [out, in, k, k], or [in, out, k, k] for a transposed convolution."""
+        if layer.transposed:
+            return self.in_channels(layer), layer.channels, layer.kernel, layer.kernel
+        return layer.channels, self.in_channels(layer), layer.kernel, layer.kernel
+
+    def padded(self, size: Size) -> Size:
+        return size[0] + -size[0] % self.multiple, size[1] + -size[1] % self.multiple
+
+    def sizes(self, size: Size) -> dict[str, Size]:
+        """The size of the padded input and of every layer's output, for planes of `size`."""
+        height, width = self.padded(size)
+        return {name: (height // by, width // by) for name, by in self.reductions.items()}

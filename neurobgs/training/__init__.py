@@ -1,0 +1,1 @@
+"""One training driver, and what each network brings to it."""
