@@ -1,19 +1,19 @@
 """A trained model as plain data: all that is needed to run, export, score and train further."""
 
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 from numpy.typing import NDArray
 
+from neurobgs.errors import UserError
 from neurobgs.graph import Graph
 from neurobgs.topology import Size, Topology
 
-MAX_SIDE = 8192
+MIN_SIDE, MAX_SIDE = 8, 8192
 
 Kind = Literal["saen", "aen", "mbs"]
 Arrays = dict[str, NDArray]
-Side = Annotated[int, Meta(ge=8, le=MAX_SIDE)]
 
 
 class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
@@ -24,7 +24,13 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
     """
 
     planes: tuple[str, ...]
-    size: Side | tuple[Side, Side]
+    size: int | Size
+
+    def __post_init__(self) -> None:
+        # Not a msgspec constraint: one on this union crashes its garbage collection (0.23).
+        sides = self.size if isinstance(self.size, tuple) else (self.size,)
+        if not all(MIN_SIDE <= side <= MAX_SIDE for side in sides):
+            raise UserError(f"The working size must be {MIN_SIDE} to {MAX_SIDE} pixels a side")
 
     def working_size(self, frame: Size) -> Size:
         if isinstance(self.size, tuple):

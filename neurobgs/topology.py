@@ -1,7 +1,6 @@
 """The shape of an autoencoder, with no weights: shared by recipes, networks, graphs and energy."""
 
 from fractions import Fraction
-from functools import cached_property
 from math import lcm
 
 from msgspec import Struct
@@ -56,7 +55,7 @@ class LayerSpec(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=T
         return (self.kernel - (self.stride if self.transposed else 1)) // 2
 
 
-class Topology(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+class Topology(Struct, frozen=True, forbid_unknown_fields=True):
     """Layers in running order. The first reads the planes; the last is the readout.
 
     The readout does not spike. It gives one logit (foreground) or two (background, foreground).
@@ -84,7 +83,7 @@ class Topology(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             if layer.name not in read:
                 raise layer.error("feeds no other layer")
 
-    @cached_property
+    @property
     def reductions(self) -> dict[str, int]:
         """How many times smaller than the planes each layer's output is, along a side."""
         found = {INPUT: 1}
@@ -103,7 +102,7 @@ class Topology(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             found[layer.name] = int(reduction)
         return found
 
-    @cached_property
+    @property
     def channels(self) -> dict[str, int]:
         return {INPUT: len(self.planes)} | {layer.name: layer.channels for layer in self.layers}
 
@@ -125,7 +124,8 @@ class Topology(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         return layer.channels, self.in_channels(layer), layer.kernel, layer.kernel
 
     def padded(self, size: Size) -> Size:
-        return size[0] + -size[0] % self.multiple, size[1] + -size[1] % self.multiple
+        multiple = self.multiple
+        return size[0] + -size[0] % multiple, size[1] + -size[1] % multiple
 
     def sizes(self, size: Size) -> dict[str, Size]:
         """The size of the padded input and of every layer's output, for planes of `size`."""
