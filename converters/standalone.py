@@ -1,0 +1,86 @@
+"""The spiking graph in plain torch, less its neurons.
+
+This source is copied into each export, so it imports nothing from NeuroBGS.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+
+class Layer(NamedTuple):
+    """A convolution of the concatenated `inputs`, a max-pool, then integrate-and-fire neurons."""
+
+    name: str
+    inputs: tuple[str, ...]
+    stride: int
+    padding: int
+    transposed: bool
+    pool: int
+    threshold: int
+    initial: int
+
+
+class SpikingNetwork(nn.Module):
+    """Planes [N, C, H, W] to logits [N, classes, H, W]. Nothing is kept from call to call.
+
+    Every value is an integer held in float32, which is exact; float16 is not.
+    The last layer is the readout: it does not spike, and its currents are summed over the steps.
+    """
+
+    def __init__(
+        self, layers: Sequence[Layer], steps: int, multiple: int, weights: Mapping[str, NDArray]
+    ) -> None:
+        super().__init__()
+        self.layers, self.steps, self.multiple = layers, steps, multiple
+        self.synapses = nn.ModuleList(convolution(layer, weights) for layer in layers)
+        self.neurons = nn.ModuleList(self.make_neurons(layer) for layer in layers[:-1])
+        self.requires_grad_(False).eval()
+
+    def make_neurons(self, layer: Layer) -> nn.Module:
+        raise NotImplementedError
+
+    def fire(self, neurons: nn.Module, currents: Tensor, initial: int) -> Tensor:
+        """Currents [T, N, C, h, w] to spikes, from a fresh membrane."""
+        raise NotImplementedError
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return self.run(planes)[0]
+
+    def run(self, planes: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The logits, and each layer's spikes [T, N, C, h, w] on the padded grid."""
+        height, width = planes.shape[2:]
+        padding = (0, -width % self.multiple, 0, -height % self.multiple)
+        padded = nn.functional.pad(planes.float(), padding)
+        spikes: dict[str, Tensor] = {}
+
+        def inputs(layer: Layer) -> Tensor:
+            parts = [spikes[name] for name in layer.inputs]
+            return torch.cat(parts, 2) if len(parts) > 1 else parts[0]
+
+        for layer, synapses, neurons in zip(self.layers, self.synapses, self.neurons, strict=False):
+            # The planes are the same at every step, so their current is computed once.
+            sequence = inputs(layer) if spikes else padded[None]
+            currents = synapses(sequence.flatten(0, 1))
+            if layer.pool > 1:
+                currents = nn.functional.max_pool2d(currents, layer.pool)
+            currents = currents.unflatten(0, sequence.shape[:2]).expand(self.steps, -1, -1, -1, -1)
+            spikes[layer.name] = self.fire(neurons, currents, layer.initial)
+        readout = self.synapses[-1]
+        logits = readout(inputs(self.layers[-1]).sum(0))
+        logits += (self.steps - 1) * readout.get_parameter("bias")[:, None, None]
+        return logits[:, :, :height, :width], spikes
+
+
+def convolution(layer: Layer, weights: Mapping[str, NDArray]) -> nn.Module:
+    weight, bias = (
+        torch.tensor(weights[f"{layer.name}.{part}"]).float() for part in ("weight", "bias")
+    )
+    kind = nn.ConvTranspose2d if layer.transposed else nn.Conv2d
+    channels = weight.shape[0 if layer.transposed else 1], len(bias)
+    module = kind(*channels, weight.shape[2], layer.stride, layer.padding, device="meta")
+    module.load_state_dict({"weight": weight, "bias": bias}, assign=True)
+    return module

@@ -1,0 +1,11 @@
+"""The spiking graph in snnTorch."""
+
+from neurobgs.converters.standalone import SpikingNetwork
+from neurobgs.converters.standalone_snntorch import SnnTorchNetwork
+from neurobgs.converters.to_source import build
+from neurobgs.graph import Graph
+
+
+def to_snntorch(graph: Graph) -> SpikingNetwork:
+    """A module of convolutions and `Leaky` neurons. Its `run` also gives every layer's spikes."""
+    return build(SnnTorchNetwork, graph)

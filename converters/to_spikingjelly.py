@@ -1,0 +1,11 @@
+"""The spiking graph in SpikingJelly."""
+
+from neurobgs.converters.standalone import SpikingNetwork
+from neurobgs.converters.standalone_spikingjelly import SpikingJellyNetwork
+from neurobgs.converters.to_source import build
+from neurobgs.graph import Graph
+
+
+def to_spikingjelly(graph: Graph) -> SpikingNetwork:
+    """A module of convolutions and `IFNode`s. Its `run` also gives every layer's spikes."""
+    return build(SpikingJellyNetwork, graph)
