@@ -1,0 +1,85 @@
+"""Image files: finding them in natural order, and reading them as 8-bit BGR."""
+
+import re
+from collections.abc import Collection
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from neurobgs.errors import UserError
+
+Pixels = NDArray[np.uint8]
+
+IMAGE_SUFFIXES = frozenset(
+    [".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm", ".pnm", ".jp2"]
+)
+MAX_PIXELS = 2**26
+"""A frame or mask may have up to twice the pixels of 8K video."""
+
+
+def natural_key(name: str) -> list[str | int]:
+    """Sorts frame2 before frame10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def last_number(name: str) -> int | None:
+    numbers = re.findall(r"[0-9]+", name)
+    return int(numbers[-1]) if numbers else None
+
+
+def _visible(folder: Path) -> list[Path]:
+    try:
+        paths = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise UserError(f"Cannot read {folder}: {error.strerror}.") from error
+    return sorted(paths, key=lambda path: (natural_key(path.stem), path.name))
+
+
+def list_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
+    return [path for path in _visible(folder) if path.suffix.lower() in suffixes]
+
+
+def list_folders(folder: Path) -> list[Path]:
+    return [
+        path
+        for path in _visible(folder)
+        if path.suffix.lower() not in IMAGE_SUFFIXES and path.is_dir()
+    ]
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def read_text(path: Path) -> str:
+    return read_bytes(path).decode("utf-8-sig", errors="replace")
+
+
+def check_pixels(name: object, height: int, width: int) -> None:
+    if height * width > MAX_PIXELS:
+        raise UserError(
+            f"{name} is {width}×{height}, over the limit of {MAX_PIXELS:,} pixels. Scale it down."
+        )
+
+
+def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> NDArray:
+    """Decode with OpenCV, which applies the EXIF orientation."""
+    content = read_bytes(path)
+    if content.startswith(b"\x89PNG"):  # A small PNG can unpack to gigabytes.
+        check_pixels(path, int.from_bytes(content[20:24]), int.from_bytes(content[16:20]))
+    try:
+        image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise UserError(f"{path} is damaged or is not an image. Replace or remove it.")
+    check_pixels(path, *image.shape[:2])
+    return image
