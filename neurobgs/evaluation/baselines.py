@@ -1,0 +1,22 @@
+"""OpenCV's classical subtractors, cleaned up as a careful user would."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+BASELINES = {"MOG2": cv2.createBackgroundSubtractorMOG2, "KNN": cv2.createBackgroundSubtractorKNN}
+_CLEANING_SIDE = 5
+
+
+class Baseline:
+    """One of `BASELINES` at OpenCV's defaults; then no shadows, a median filter and a closing."""
+
+    def __init__(self, name: str) -> None:
+        self._subtractor = BASELINES[name]()
+        self._disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (_CLEANING_SIDE,) * 2)
+
+    def apply(self, image: NDArray[np.uint8]) -> NDArray:
+        """A 0/255 mask. Make a new baseline for each clip."""
+        _, foreground = cv2.threshold(self._subtractor.apply(image), 254, 255, cv2.THRESH_BINARY)
+        smooth = cv2.medianBlur(foreground, _CLEANING_SIDE)
+        return cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, self._disc)
