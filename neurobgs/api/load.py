@@ -1,0 +1,67 @@
+"""`load`: a model as a background subtractor."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurobgs.errors import UserError
+from neurobgs.files import PathLike
+from neurobgs.inference.backends import open_backend
+from neurobgs.inference.host import Host
+from neurobgs.inference.subtractor import Subtractor
+from neurobgs.model import Preprocessing
+from neurobgs.modelfile import ModelLike, load_model
+from neurobgs.topology import Size
+
+if TYPE_CHECKING:
+    from neurobgs.inference.crf import TemporalCRF
+
+
+def load(
+    model: ModelLike = None,
+    *,
+    backend: str | None = None,
+    threads: int | None = None,
+    fps: float | None = None,
+    size: int | Size | None = None,
+    crf: "bool | TemporalCRF" = False,
+    threshold: float = 0.5,
+    roi: PathLike | NDArray | None = None,
+    min_area: int = 0,
+    hold_seconds: float | None = None,
+) -> Subtractor:
+    """Open a model file, or with none the built-in model.
+
+    `fps` is the footage's frame rate, and `hold_seconds` how long an object that stops stays
+    foreground. `size` changes the working size. Only pixels where the `roi` image is not black,
+    in blobs of `min_area` pixels or more, with a probability over `threshold`, are foreground.
+    """
+    if fps is not None and not 0 < fps < np.inf:
+        raise UserError(f"The frame rate must be positive, not {fps}.")
+    if hold_seconds is not None and not hold_seconds >= 0:
+        raise UserError(f"The hold time must be 0 seconds or more, not {hold_seconds}.")
+    loaded = load_model(model)
+    planes, own_size = loaded.preprocessing.planes, loaded.preprocessing.size
+    host = Host(
+        Preprocessing(planes, own_size if size is None else size),
+        loaded.background,
+        fps,
+        hold_seconds,
+    )
+    if crf is True:
+        from neurobgs.inference.crf import TemporalCRF
+
+        crf = TemporalCRF()
+    runner = open_backend(backend, loaded, threads)
+    return Subtractor(loaded, host, runner, crf or None, threshold, _region(roi), min_area)
+
+
+def _region(roi: PathLike | NDArray | None) -> NDArray | None:
+    if roi is None:
+        return None
+    if not isinstance(roi, np.ndarray):
+        from neurobgs.datasets.images import read_frame
+
+        roi = read_frame(roi)
+    return np.atleast_3d(roi).any(axis=2)

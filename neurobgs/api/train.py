@@ -1,0 +1,187 @@
+"""`train`: footage and labels to a saved model."""
+
+import logging
+import time
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import torch
+
+from neurobgs.datasets.clip import Clip
+from neurobgs.datasets.fingerprints import merged
+from neurobgs.datasets.sources import open_source
+from neurobgs.datasets.splits import training_frames
+from neurobgs.errors import UserError
+from neurobgs.evaluation.metrics import Counts
+from neurobgs.files import PathLike, check_output
+from neurobgs.inference.backends import margin, open_backend
+from neurobgs.model import Kind, Model
+from neurobgs.modelfile import ModelLike, load_model, save_model
+from neurobgs.topology import Size
+from neurobgs.training import driver
+from neurobgs.training.examples import Examples, collect_examples
+from neurobgs.training.recipe import (
+    PRESETS,
+    RecipeLike,
+    Table,
+    overlaid,
+    parse,
+    preset_table,
+    read_table,
+)
+
+log = logging.getLogger(__name__)
+
+FAMILIES = {"saen": "saen", "aen": "saen", "mbs": "mbs"}
+"""The module of `neurobgs.training` that holds each kind's `Recipe` and `Trainee`."""
+CHECKED_FRAMES = 40
+TRIAL_STEPS = 100
+"""A shorter run is a trial of the set-up, and is not expected to have learned."""
+
+
+@dataclass(frozen=True)
+class Training:
+    path: Path
+    model: Model
+    frames: int
+    steps: int
+    seconds: float
+    training_f_measure: float | None
+    """On frames the model was trained on: a check that it learned, not a score."""
+
+
+def train(
+    sources: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    labels: PathLike | None = None,
+    arch: Kind | None = None,
+    preset: str | None = None,
+    recipe: RecipeLike = None,
+    start_from: ModelLike = None,
+    seed: int = 0,
+    split: str | None = None,
+    split_seed: int = 0,
+    size: int | Size | None = None,
+    backbone: str | None = None,
+    backbone_weights: PathLike | None = None,
+    device: str = "cpu",
+    resume: bool = False,
+    overwrite: bool = False,
+) -> Training:
+    """Train a model and save it. With no labels, adapt the built-in model to the footage.
+
+    `recipe`, a TOML file or a dict, is laid over the preset (`lean` unless `start_from` brings its
+    own). `resume` continues an interrupted run from the checkpoint beside `output`.
+    """
+    began = time.perf_counter()
+    sources = [sources] if isinstance(sources, PathLike) else list(sources)
+    inputs = [path for path in (*sources, labels, recipe, start_from) if isinstance(path, PathLike)]
+    path = check_output(output, overwrite=overwrite, inputs=inputs)
+    checkpoint_path = path.with_name(path.name + ".checkpoint")
+    if checkpoint_path.exists() and not (resume or overwrite):
+        raise UserError(f"{checkpoint_path} holds an unfinished run. Add --resume or --overwrite.")
+    if seed < 0:
+        raise UserError(f"The seed must be 0 or more, not {seed}.")
+    driver.open_device(device)
+
+    clips = [clip for source in sources for clip in open_source(source, labels)]
+    adapting = not any(clip.labelled for clip in clips)
+    if adapting and (arch not in (None, "saen") or preset or split):
+        raise UserError(
+            f"{sources[0]} has no labels, which --arch, --preset and --split need. Give --labels, "
+            "or leave those out to adapt the built-in model."
+        )
+    start = load_model(start_from) if start_from or adapting else None
+    kind = arch or (start.kind if start else "saen")
+    table = overlaid(_base_table(kind, preset, start, adapting), read_table(recipe))
+    table = overlaid(table, _option_table(kind, size, backbone, backbone_weights))
+    family = import_module(f"neurobgs.training.{FAMILIES[kind]}")
+    parsed = parse(table, family.Recipe, recipe)
+
+    examples = _examples(clips, parsed.input, adapting, split, split_seed, seed)
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        trainee: driver.Trainee = family.Trainee(kind, parsed, examples, start)
+    steps = trainee.total_steps
+    log.info("Training %s on %d frames for %d steps.", kind, len(examples), steps)
+    run = zlib.crc32(msgspec.json.encode([kind, parsed, seed, examples.checksum()]))
+    checkpoint = driver.Checkpoint(checkpoint_path, f"{run:08x}")
+    driver.fit(trainee, seed, device, checkpoint, resume and checkpoint_path.exists())
+
+    model = trainee.to_model(seed)
+    if start:
+        model = replace(model, trained_on=merged(start.trained_on, model.trained_on))
+    f_measure = _check_learning(model, examples, expected=steps >= TRIAL_STEPS)
+    if not driver.rank():
+        save_model(model, path)
+        checkpoint_path.unlink(missing_ok=True)
+    return Training(path, model, len(examples), steps, time.perf_counter() - began, f_measure)
+
+
+def _base_table(kind: str, preset: str | None, start: Model | None, adapting: bool) -> Table:
+    if kind not in FAMILIES:
+        raise UserError(f"There is no architecture {kind!r}. Choose from {', '.join(FAMILIES)}.")
+    if start and FAMILIES[start.kind] != FAMILIES[kind]:
+        raise UserError(f"A {kind} model cannot start from a {start.kind} model. Leave out --arch.")
+    if not start:
+        return preset_table(kind, preset or "lean")
+    if adapting:
+        return overlaid(start.recipe, read_table(PRESETS / "adapt.toml"))
+    if preset or not start.trained_on:  # A model of generated scenes lends only its network.
+        network = {key: start.recipe[key] for key in ("input", "network")}
+        return preset_table(kind, preset or "lean") | network
+    return start.recipe
+
+
+def _option_table(
+    kind: str, size: int | Size | None, backbone: str | None, weights: PathLike | None
+) -> Table:
+    network: dict[str, Any] = {"backbone": backbone, "backbone_weights": weights and str(weights)}
+    network = {key: value for key, value in network.items() if value}
+    if network and kind != "mbs":
+        raise UserError("Only MBS-Net has a backbone. Add --arch mbs.")
+    return {"network": network, "input": {} if size is None else {"size": size}}
+
+
+def _examples(
+    clips: list[Clip],
+    preprocessing: Any,
+    adapting: bool,
+    split: str | None,
+    split_seed: int,
+    seed: int,
+) -> Examples:
+    if adapting:
+        from neurobgs.training.adapt import pasted_examples
+
+        log.info("No labels: adapting to the scene with generated objects.")
+        return pasted_examples(clips, preprocessing, seed)
+    examples = collect_examples(clips, training_frames(clips, split, split_seed), preprocessing)
+    if not any((label == 1).any() for label in examples.labels):
+        raise UserError(
+            f"{clips[0].name}: no training frame has foreground at the working size. "
+            "Label frames with objects in them, or change --split or --size."
+        )
+    return examples
+
+
+def _check_learning(model: Model, examples: Examples, expected: bool) -> float | None:
+    """The saved model must do better on its own frames than calling everything foreground."""
+    backend = open_backend(None, model)
+    with_objects = [index for index, label in enumerate(examples.labels) if (label == 1).any()]
+    found = trivial = Counts(0, 0, 0, 0)
+    for index in with_objects[:: -(-len(with_objects) // CHECKED_FRAMES)]:
+        mask, label = margin(backend.logits(examples.planes[index])) > 0, examples.labels[index]
+        found, trivial = found + Counts.of(mask, label), trivial + Counts.of(mask | True, label)
+    if expected and (found.f_measure or 0) <= min(trivial.f_measure or 0, 0.9):
+        raise UserError(
+            f"Training learned nothing (F {found.f_measure or 0:.2f} on its own frames), so no "
+            "model was saved. Check the labels with `neurobgs info`, and the recipe's learning rate."
+        )
+    return found.f_measure

@@ -1,0 +1,40 @@
+"""`neurobgs train`"""
+
+import argparse
+import shlex
+
+from neurobgs.cli import options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("sources", nargs="+", metavar="SOURCE", help="a video, a folder of frames or a benchmark")
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
+    options.add_labels(parser)
+    add(
+        "--arch", choices=["saen", "aen", "mbs"], help="spiking (default), its ANN twin, or MBS-Net"
+    )
+    add("--preset", choices=["lean", "paper"], help="network and recipe (default: lean)")
+    add("--recipe", metavar="FILE.toml", help="changes to the preset")
+    add("--from", dest="start_from", metavar="MODEL", help="train this model further")
+    add("--seed", type=int, default=0, metavar="N")
+    add("--split", help="training frames: all, random:200, random:70%%, temporal:70%% or a file")
+    add("--split-seed", type=int, default=0, metavar="N")
+    options.add_size(parser)
+    add("--backbone", metavar="NAME", help="MBS-Net's backbone")
+    add("--backbone-weights", metavar="FILE|none", help="a local file, or none to start afresh")
+    add("--device", default="cpu", help="cpu (default), cuda, cuda:1, ...")
+    add("--resume", action="store_true", help="continue an interrupted run")
+    options.add_overwrite(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from neurobgs.api.train import train
+
+    result = train(**{key: value for key, value in vars(arguments).items() if key != "verb"})
+    print(
+        f"Saved {result.path}: {result.model.kind}, {result.model.parameters:,} parameters, "
+        f"{result.frames:,} frames, {result.steps:,} steps, {result.seconds:.0f} s."
+    )
+    step = ["neurobgs", "segment", arguments.sources[0], "-m", str(result.path), "-o", "masks"]
+    print(f"Next: {shlex.join(step)}")

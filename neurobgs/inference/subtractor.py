@@ -1,0 +1,94 @@
+"""Frame in, mask out, with the habits of OpenCV's background subtractors."""
+
+import logging
+import math
+from typing import TYPE_CHECKING
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from neurobgs.errors import UserError
+from neurobgs.inference.backends import Backend, margin
+from neurobgs.inference.host import Host, Image
+from neurobgs.model import Model
+
+if TYPE_CHECKING:
+    from neurobgs.inference.crf import TemporalCRF
+
+log = logging.getLogger(__name__)
+
+
+class Subtractor:
+    """Made by `neurobgs.load`. Use one for each camera; several may run in threads at once."""
+
+    def __init__(
+        self,
+        model: Model,
+        host: Host,
+        backend: Backend,
+        crf: "TemporalCRF | None" = None,
+        threshold: float = 0.5,
+        roi: NDArray | None = None,
+        min_area: int = 0,
+    ) -> None:
+        if not 0 < threshold < 1:
+            raise UserError(f"The threshold is a probability between 0 and 1, not {threshold}.")
+        self.model, self.host, self.backend, self.crf = model, host, backend, crf
+        self.threshold, self.roi, self.min_area = threshold, roi, min_area
+        self._scale = model.graph.logit_scale if model.graph else 1.0
+        self._warnings: set[str] = set()
+
+    def apply(self, image: Image, fgmask: Image | None = None, learningRate: float = -1) -> Image:
+        """The 0/255 mask of a BGR or grey uint8 frame, at the frame's size.
+
+        `learningRate` −1 lets the background look after itself, 0 freezes it, and 1 replaces it
+        with this frame. The mask is written into `fgmask` if that has the right shape and type.
+        """
+        log_odds = margin(self.backend.logits(self.host.planes(image, learningRate)))
+        size = image.shape[0], image.shape[1]
+        if self.crf:
+            probability = 0.5 + 0.5 * np.tanh(log_odds.astype(np.float32) * (self._scale / 2))
+            mask = self.host.mask(self.crf.refine(probability), size, self.threshold)
+        else:
+            level = math.log(self.threshold / (1 - self.threshold)) / self._scale
+            mask = self.host.mask(log_odds, size, level)
+        self._tidy(mask)
+        self._warn()
+        if fgmask is None or fgmask.shape != mask.shape or fgmask.dtype != mask.dtype:
+            return mask
+        fgmask[:] = mask
+        return fgmask
+
+    def getBackgroundImage(self) -> Image:
+        """The background as it stands, in BGR at the frames' size."""
+        if not self.host.uses_background:
+            raise UserError("This model reads single frames and keeps no background.")
+        if not (self.host.background and self.host.frame_size):
+            raise UserError("There is no background yet. Call `apply` on a frame first.")
+        return cv2.resize(self.host.background.image(), self.host.frame_size[::-1])
+
+    def reset(self) -> None:
+        """Forget every frame so far, as at the start of a new video."""
+        self.host.reset()
+        self._warnings.clear()
+        if self.crf:
+            self.crf.reset()
+
+    def _tidy(self, mask: Image) -> None:
+        if self.roi is not None:
+            if self.roi.shape != mask.shape:
+                raise UserError(
+                    f"The region of interest is {self.roi.shape[1]}×{self.roi.shape[0]}, but the "
+                    f"frames are {mask.shape[1]}×{mask.shape[0]}. Draw it on one of the frames."
+                )
+            mask *= self.roi != 0
+        if self.min_area > 1:
+            _, blobs, stats, _ = cv2.connectedComponentsWithStats(mask)
+            mask *= (stats[:, cv2.CC_STAT_AREA] >= self.min_area)[blobs]
+
+    def _warn(self) -> None:
+        trouble = self.host.background.trouble if self.host.background else None
+        if trouble and trouble not in self._warnings:
+            self._warnings.add(trouble)
+            log.warning("Warning: %s", trouble)

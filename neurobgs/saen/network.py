@@ -1,0 +1,93 @@
+"""The autoencoder: one set of weights that runs as an ANN, on rounded counts, or on spikes."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from neurobgs.graph import PLANE_LIMIT
+from neurobgs.saen.layers import Activity, Synapses, TandemLayer
+from neurobgs.topology import INPUT, LayerSpec, Topology
+
+Mode = Literal["relu", "counts", "tandem"]
+"""`relu` is the ANN twin. `counts` rounds its activations to the 0…T spikes that a steady current
+would give: nearly the spiking network, at the twin's cost. `tandem` runs the real spikes."""
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    second_logits: Tensor | None
+    """The self-distillation path's."""
+    counts: dict[str, Tensor]
+
+
+class Autoencoder(nn.Module):
+    """Planes [N, C, H, W], holding int8 values at a multiple of `topology.multiple`, to logits."""
+
+    def __init__(
+        self, topology: Topology, initial_membrane: float = 0.0, batch_norm: bool = True
+    ) -> None:
+        super().__init__()
+        self.topology = topology
+        self.mode: Mode = "tandem"
+        self.layers = nn.ModuleList(
+            TandemLayer(self._synapses(spec, batch_norm), initial_membrane)
+            for spec in topology.spiking_layers
+        )
+        self.readout = self._synapses(topology.layers[-1], batch_norm=False)
+
+    def _synapses(self, spec: LayerSpec, batch_norm: bool) -> Synapses:
+        kind = nn.ConvTranspose2d if spec.transposed else nn.Conv2d
+        in_channels = self.topology.in_channels(spec)
+        return Synapses(
+            kind(in_channels, spec.channels, spec.kernel, spec.stride, spec.padding),
+            self.topology.steps,
+            nn.BatchNorm2d(spec.channels) if batch_norm else None,
+            spec.pool,
+            1 / PLANE_LIMIT if INPUT in spec.inputs else 1.0,
+        )
+
+    def set_mode(self, mode: Mode, quantised: bool = False) -> "Autoencoder":
+        self.mode = mode
+        for module in self.modules():
+            if isinstance(module, Synapses):
+                module.quantised = quantised
+        return self
+
+    def forward(self, planes: Tensor) -> Tensor:
+        return self.run(planes).logits
+
+    def run(self, planes: Tensor, eta: float | None = None) -> Output:
+        """`eta` turns on self-distillation, in `tandem` mode."""
+        return self._run_tandem(planes, eta) if self.mode == "tandem" else self._run_real(planes)
+
+    def _run_real(self, planes: Tensor) -> Output:
+        steps = self.topology.steps
+        counts = {INPUT: planes * steps}
+
+        def joined(spec: LayerSpec) -> Tensor:
+            parts = [counts[name] for name in spec.inputs]
+            return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+
+        for spec, layer in zip(self.topology.spiking_layers, self.layers, strict=True):
+            drive = layer.get_submodule("synapses")(joined(spec))
+            if self.mode == "relu":
+                counts[spec.name] = functional.relu(drive, inplace=True)
+            else:
+                counts[spec.name] = functional.hardtanh(drive, 0, steps)
+                counts[spec.name].data.round_()  # The gradient passes straight through.
+        logits = self.readout(joined(self.topology.layers[-1]))
+        del counts[INPUT]
+        return Output(logits, None, counts)
+
+    def _run_tandem(self, planes: Tensor, eta: float | None) -> Output:
+        activity = {INPUT: Activity.held(planes, self.topology.steps)}
+        for spec, layer in zip(self.topology.spiking_layers, self.layers, strict=True):
+            activity[spec.name] = layer(Activity.joined([activity[n] for n in spec.inputs]), eta)
+        last = Activity.joined([activity[name] for name in self.topology.layers[-1].inputs])
+        return Output(
+            self.readout(last.counts),
+            None if last.second is None else self.readout(last.second),
+            {name: output.counts for name, output in activity.items() if name != INPUT},
+        )

@@ -1,0 +1,263 @@
+"""The one training loop: seeds, optimisers, progress, checkpoints and several processes."""
+
+import io
+import math
+import os
+import pickle
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, distributed, nn, optim
+from torch.optim import lr_scheduler
+from tqdm import tqdm
+
+from neurobgs.errors import UserError
+from neurobgs.files import write_whole
+from neurobgs.model import Arrays, Model
+from neurobgs.training.recipe import Phase
+
+CHECKPOINT_SECONDS = 15.0
+MAX_GRADIENT_NORM = 1.0
+
+
+class Trainee(nn.Module):
+    """A network with its batches and loss. All that training changes is in its `state_dict`."""
+
+    phases: Sequence[Phase]
+    steps_per_epoch: int
+
+    def begin(self, phase: Any) -> None:
+        """Set the network up for one of `phases`. Called again on resuming."""
+
+    def parameter_groups(self, phase: Any) -> list[dict[str, Any]]:
+        return [{"params": list(self.parameters())}]
+
+    def forward(self, rng: np.random.Generator) -> Tensor:
+        """Draw a batch with `rng` alone, and return its loss."""
+        raise NotImplementedError
+
+    def to_model(self, seed: int) -> Model:
+        raise NotImplementedError
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @property
+    def total_steps(self) -> int:
+        return sum(phase.length(self.steps_per_epoch) for phase in self.phases)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    run: str
+    """Identifies the recipe, seed and data, so that no other run continues from it."""
+
+    def save(self, state: dict[str, Any]) -> None:
+        content = io.BytesIO()
+        torch.save(state | {"run": self.run}, content)
+        write_whole(self.path, content.getbuffer())
+
+    def load(self) -> dict[str, Any]:
+        try:
+            state = torch.load(self.path, map_location="cpu", weights_only=True)
+            run = state["run"]
+        except (OSError, RuntimeError, EOFError, LookupError, TypeError, pickle.UnpicklingError):
+            raise UserError(
+                f"{self.path} is not a whole checkpoint. Delete it to start again."
+            ) from None
+        if run != self.run:
+            raise UserError(
+                f"{self.path} is from a run with other data, recipe or seed. "
+                "Repeat that run's command, or start again with --overwrite."
+            )
+        return state
+
+
+def fit(
+    trainee: Trainee,
+    seed: int,
+    device: str = "cpu",
+    checkpoint: Checkpoint | None = None,
+    resume: bool = False,
+) -> None:
+    """Train through every phase. A step's randomness depends only on the seed and its number."""
+    saved = checkpoint.load() if checkpoint and resume else None
+    if saved:
+        trainee.load_state_dict(saved["trainee"])
+    step, end, saved_at = saved["step"] if saved else 0, 0, time.monotonic()
+    trainee.to(open_device(device)).train()
+    quiet = True if rank() else None
+    with (
+        _process_group(trainee.device),
+        torch.random.fork_rng([]),
+        exact_arithmetic(),
+        tqdm(
+            total=trainee.total_steps, initial=step, desc="training", unit="step", disable=quiet
+        ) as progress,
+    ):
+        for phase in trainee.phases:
+            end += phase.length(trainee.steps_per_epoch)
+            if step >= end:
+                continue
+            stepper = _Stepper(trainee, phase)
+            if saved and saved["phase_end"] == end:
+                stepper.load_state_dict(saved["stepper"])
+            while step < end:
+                loss = stepper.step(np.random.default_rng([seed, step, rank()]))
+                step += 1
+                progress.set_postfix(loss=f"{loss:.4f}", refresh=False)
+                progress.update()
+                if checkpoint and not rank() and time.monotonic() - saved_at >= CHECKPOINT_SECONDS:
+                    state = {"trainee": trainee.state_dict(), "stepper": stepper.state_dict()}
+                    checkpoint.save(state | {"step": step, "phase_end": end})
+                    saved_at = time.monotonic()
+    trainee.cpu().eval()
+
+
+def rank() -> int:
+    """This process's number under `torchrun`; only process 0 writes files."""
+    return int(os.environ.get("RANK", 0))
+
+
+def open_device(name: str) -> torch.device:
+    if name == "cuda":
+        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    try:
+        return torch.ones(1, device=name).add(1).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        cause = str(error).splitlines()[0][:120]
+        raise UserError(f"Cannot use the device {name!r} ({cause}). Try --device cpu.") from error
+
+
+def exact_arithmetic() -> Any:
+    """On a GPU, TF32 would change spikes, and cuDNN's free choice of kernels would change runs."""
+    return torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False)
+
+
+def weights_of(network: nn.Module) -> Arrays:
+    return {
+        name: np.array(value.cpu().numpy(), order="C")
+        for name, value in network.state_dict().items()
+    }
+
+
+def load_weights(network: nn.Module, weights: Arrays) -> None:
+    try:
+        network.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})
+    except RuntimeError as error:
+        raise UserError(
+            "The starting model's weights do not fit the recipe's network. "
+            "Leave the layers and planes as they are, or train without --from."
+        ) from error
+
+
+@contextmanager
+def _process_group(device: torch.device) -> Iterator[None]:
+    joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
+    if joins:
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield
+    finally:
+        if joins:
+            distributed.destroy_process_group()
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+class _Stepper:
+    """One phase's optimiser and schedule."""
+
+    def __init__(self, trainee: Trainee, phase: Phase) -> None:
+        trainee.begin(phase)
+        self.trainee, self.phase = trainee, phase
+        self.module: nn.Module = trainee
+        if distributed.is_initialized():
+            self.module = nn.parallel.DistributedDataParallel(trainee, find_unused_parameters=True)
+        self.bfloat16 = phase.bfloat16 and _has_bfloat16(trainee.device)
+        self.optimiser = _optimiser(trainee.parameter_groups(phase), phase)
+        self.schedule = _schedule(self.optimiser, phase, phase.length(trainee.steps_per_epoch))
+        self.epoch_losses: list[float] = []
+
+    def step(self, rng: np.random.Generator) -> float:
+        torch.default_generator.manual_seed(int(rng.integers(2**62)))
+        with torch.autocast(self.trainee.device.type, torch.bfloat16, enabled=self.bfloat16):
+            loss = self.module(rng)
+        self.optimiser.zero_grad()
+        loss.backward()
+        norm = nn.utils.clip_grad_norm_(self.trainee.parameters(), MAX_GRADIENT_NORM, foreach=True)
+        value = loss.item()
+        if not math.isfinite(value + float(norm)):
+            raise UserError("Training diverged: the loss is not finite. Lower `learning_rate`.")
+        self.optimiser.step()
+        self._advance_schedule(value)
+        return value
+
+    def _advance_schedule(self, loss: float) -> None:
+        if self.phase.schedule == "one_cycle":
+            self.schedule.step()
+            return
+        self.epoch_losses.append(loss)
+        if len(self.epoch_losses) == self.trainee.steps_per_epoch:
+            total = torch.tensor(sum(self.epoch_losses), device=self.trainee.device)
+            if distributed.is_initialized():
+                distributed.all_reduce(total)
+            self.schedule.step(*([float(total)] if self.phase.schedule == "plateau" else []))
+            self.epoch_losses = []
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "optimiser": self.optimiser.state_dict(),
+            "schedule": self.schedule.state_dict(),
+            "epoch_losses": self.epoch_losses,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.optimiser.load_state_dict(state["optimiser"])
+        self.schedule.load_state_dict(state["schedule"])
+        self.epoch_losses = state["epoch_losses"]
+
+
+def _optimiser(groups: list[dict[str, Any]], phase: Phase) -> optim.Optimizer:
+    shared: dict[str, Any] = {"lr": phase.learning_rate, "weight_decay": phase.weight_decay}
+    if phase.optimiser in ("adam", "adamw"):
+        adam = optim.AdamW if phase.optimiser == "adamw" else optim.Adam
+        return adam(
+            groups,
+            betas=(phase.momentum, 0.99 if adam is optim.AdamW else 0.999),
+            fused=True,
+            **shared,
+        )
+    kind = optim.RMSprop if phase.optimiser == "rmsprop" else optim.SGD
+    return kind(groups, momentum=phase.momentum, **shared)
+
+
+def _schedule(optimiser: optim.Optimizer, phase: Phase, steps: int) -> Any:
+    epochs = phase.decay_epochs
+    match phase.schedule:
+        case "one_cycle":
+            # A linear rise over the first twentieth, then a linear fall to nothing.
+            rise = max(1, steps // 20)
+            return lr_scheduler.LambdaLR(
+                optimiser, lambda step: min((step + 1) / rise, (steps - step) / (steps - rise + 1))
+            )
+        case "constant":
+            return lr_scheduler.LambdaLR(optimiser, lambda _: 1.0)
+        case "step":
+            return lr_scheduler.StepLR(optimiser, epochs[0], phase.decay)
+        case "multistep":
+            return lr_scheduler.MultiStepLR(optimiser, epochs, phase.decay)
+        case "plateau":
+            return lr_scheduler.ReduceLROnPlateau(optimiser, factor=phase.decay, patience=epochs[0])

@@ -1,0 +1,91 @@
+"""Training frames as the network will see them: planes and labels at the working size."""
+
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from neurobgs.datasets.clip import IGNORE, Clip
+from neurobgs.datasets.fingerprints import Recorder
+from neurobgs.graph import Planes
+from neurobgs.inference.background import starting_state
+from neurobgs.inference.host import Host
+from neurobgs.model import Arrays, Preprocessing
+from neurobgs.topology import Size
+
+MAX_EXAMPLES = 6000
+"""More training frames than this are thinned evenly, which keeps memory to a few GB."""
+BACKGROUND_SAMPLES = 64
+
+
+@dataclass
+class Examples:
+    planes: list[Planes] = field(default_factory=list)
+    labels: list[NDArray[np.uint8]] = field(default_factory=list)
+    """0, 1 and IGNORE."""
+    background: Arrays = field(default_factory=dict)
+    """The starting state that the planes were made from."""
+    trained_on: Arrays = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.planes)
+
+    def checksum(self) -> int:
+        total = 0
+        for array in (*self.planes, *self.labels):
+            total = zlib.crc32(np.ascontiguousarray(array).data, total)
+        return total
+
+
+def collect_examples(
+    clips: Sequence[Clip], training: Sequence[Sequence[int]], preprocessing: Preprocessing
+) -> Examples:
+    """Run the host step over each clip in order, as inference will, keeping the training frames."""
+    examples, recorder = Examples(), Recorder()
+    used = [(clip, frames) for clip, frames in zip(clips, training, strict=True) if frames]
+    if len(clips) == 1 and used:
+        examples.background = scene_background(*used[0], preprocessing)
+    thinning = -(-sum(map(len, training)) // MAX_EXAMPLES)
+    length = sum(max(frames) + 1 for _, frames in used)
+    with tqdm(total=length, desc="reading", unit="frame", disable=None, leave=False) as progress:
+        for clip, frames in used:
+            host = Host(preprocessing, examples.background, clip.fps)
+            trained, kept = set(frames), set(frames[::thinning])
+            for frame in islice(clip.frames(), max(frames) + 1):
+                recorder.add(clip, frame, frame.index in trained)
+                planes = host.planes(frame.image)
+                if frame.index in kept:
+                    examples.planes.append(planes.copy())
+                    examples.labels.append(resize_label(clip.label(frame.index), planes.shape[1:]))
+                progress.update()
+    examples.trained_on = recorder.arrays()
+    return examples
+
+
+def scene_background(clip: Clip, training: Sequence[int], preprocessing: Preprocessing) -> Arrays:
+    """A starting state from the training period, leaving out every frame that may be scored."""
+    host = Host(preprocessing)
+    if not host.uses_background:
+        return {}
+    period = max(training) + 1
+    allowed = sorted(set(range(period)) - set(clip.labelled) | set(training))
+    sampled = set(allowed[:: -(-len(allowed) // BACKGROUND_SAMPLES)])
+    frames = (frame for frame in islice(clip.frames(), period) if frame.index in sampled)
+    return starting_state([host.working_frame(frame.image).copy() for frame in frames])
+
+
+def resize_label(label: NDArray[np.uint8], size: Size) -> NDArray[np.uint8]:
+    """Each new pixel takes the value that covers most of it."""
+    if label.shape == size:
+        return label
+    values = np.array([0, 1, IGNORE], np.uint8)
+    shares = [
+        cv2.resize((label == value) * np.uint8(255), size[::-1], interpolation=cv2.INTER_AREA)
+        for value in values
+    ]
+    return values[np.argmax(shares, axis=0)]
