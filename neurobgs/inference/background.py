@@ -1,40 +1,56 @@
-"""The causal estimate of a fixed camera's empty scene, and the planes that networks read from it."""
+"""The causal estimate of a fixed camera's empty scene, and the planes that networks read from it.
+
+Every frame is located in the estimate, which cancels shake, and compared with it at the frame's
+own exposure. About five times a second the estimate is reviewed: it learns where nothing covers it,
+clears ghosts, takes in what has stayed for `hold_seconds`, and starts again if the whole scene has
+changed. It never sees a network's output, so training and inference get the same planes.
+"""
 
 from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from neurobgs.errors import UserError
+from neurobgs.inference import background_camera as camera
+from neurobgs.inference import background_ghosts as ghosts
+from neurobgs.inference import background_pixels as pixels
+from neurobgs.inference.background_ghosts import COARSE
+from neurobgs.inference.background_pixels import AGE, COUNT, DEVIATION, PLANES, Picture
 from neurobgs.topology import Size
 
-PLANES = ("blue_change", "green_change", "red_change", "deviation")
 OPERATIONS_PER_PIXEL = 15
 STATE_BYTES_PER_PIXEL = 10
+
 DEFAULT_FPS = 25.0
-HOLD_SECONDS = 60.0
+HOLD_SECONDS = 120.0
+REVIEW_SECONDS = 0.2
+MEMORY_SECONDS = 6.0
+UPHEAVAL_SECONDS = 0.75
+RECOGNITION_SECONDS = 0.3
+WARM_UP_FRAMES = 12
+STORED_OBSERVATIONS = 20
+UNSEEN_DEVIATION = 48
+SAME_SCENE = 0.25
+
+WRONG_SCENE = (
+    "This model was trained on another scene, so its masks will be poor here. Use the built-in "
+    "model (-m builtin), or train one on this camera with `neurobgs train`, which needs no labels."
+)
+MOVING_CAMERA = (
+    "The camera is moving, but this model needs it fixed, so its masks will be poor. For a moving "
+    "camera, train on labelled footage with `neurobgs train --arch mbs`."
+)
 
 State = dict[str, NDArray]
 
-
-@njit(cache=True, nogil=True)
-def _observe(frame, mean, deviation, age, planes, step, hold):  # type: ignore[no-untyped-def]
-    for i in range(age.size):
-        largest = 0
-        for c in range(3):
-            change = frame[c, i] - ((mean[c, i] + 64) >> 7)
-            planes[c, i] = min(max(change, -127), 127)
-            largest = max(largest, abs(change))
-        planes[3, i] = min(deviation[i] >> 5, 127)
-        age[i] = min(age[i] + 1, hold) if largest > 10 + (deviation[i] >> 5) else 0
-        if age[i] == 0 or age[i] == hold:
-            for c in range(3):
-                mean[c, i] += min(max((frame[c, i] << 7) - mean[c, i], -step), step)
-            deviation[i] += min(max((largest << 7) - deviation[i], -8), 8)
+_HALO = np.ones((7, 7), np.uint8)
 
 
 class Background:
+    """`trouble` becomes a sentence for the user once the footage proves not to suit the model."""
+
     def __init__(
         self,
         size: Size,
@@ -44,46 +60,161 @@ class Background:
     ) -> None:
         self.size = size
         self.trouble: str | None = None
-        self._hold = int(min(hold_seconds * (fps or DEFAULT_FPS), 30000))
-        self._mean = np.zeros((3, *size), np.int16)
-        self._deviation = np.full(size, 256, np.int16)
-        self._age = np.zeros(size, np.int16)
+        self._fps, self._hold = fps or DEFAULT_FPS, hold_seconds
+        self._interval = max(1, round(REVIEW_SECONDS * self._fps))
+        self._margin = min(size) // 10
+        canvas = [side + 2 * self._margin for side in size]
+        self._memory = np.zeros((6, *canvas), np.float32)
+        self._canvas = np.zeros((4, *canvas), np.uint8)
+        self._reference = np.zeros((4, *size), np.uint8)
         self._planes = np.zeros((len(PLANES), *size), np.int8)
-        self._started = bool(state)
+        self._corner = self._margin, self._margin
+        self._started = False
+        fixed = not state or bool(np.all(state.get("fixed", True)))
+        self._drift = camera.Drift() if fixed else None
+        self._unrecognised = 0.0 if state and fixed else None
         if state:
-            for plane, stored in zip(self._mean, state["image"], strict=True):
-                plane[:] = cv2.resize(stored, size[::-1]).astype(np.int16) << 7
-            self._deviation[:] = cv2.resize(state["deviation"], size[::-1]).astype(np.int16) << 5
+            self._start(np.stack([cv2.resize(plane, size[::-1]) for plane in _checked(state)]))
 
-    def observe(self, frame: NDArray[np.uint8], learning_rate: float = -1) -> NDArray[np.int8]:
+    def observe(self, frame: Picture, learning_rate: float = -1) -> NDArray[np.int8]:
+        """The planes of a planar BGR frame, in a buffer that the next call overwrites.
+
+        As in OpenCV, a negative `learning_rate` is automatic, 0 learns nothing, 1 starts again from
+        this frame, and one between blends that much of the frame in everywhere.
+        """
+        frame = np.ascontiguousarray(frame)
         if not self._started or learning_rate >= 1:
-            self._mean[:] = frame.astype(np.int16) << 7
-            self._started = True
-        _observe(
-            frame.reshape(3, -1),
-            self._mean.reshape(3, -1),
-            self._deviation.ravel(),
-            self._age.ravel(),
-            self._planes.reshape(len(PLANES), -1),
-            32 if learning_rate else 0,
-            self._hold,
-        )
+            self._start(frame)
+        self._corner = camera.locate(frame[1], self._canvas[1], *self._corner)
+        self._reference[:] = self._view(self._canvas)
+        gains = camera.exposure(frame, self._reference, self._covered)
+        relit = gains.tolist() != [1, 1, 1]
+        if relit:
+            pixels.relight(self._reference, frame, gains)
+        pixels.fill_planes(frame, self._reference, self._planes)
+        if learning_rate > 0:
+            mean = self._view(self._memory)[:3]
+            mean += np.float32(learning_rate) * (frame - mean)
+            self._view(self._canvas)[:3] = mean.clip(0, 255).round()
+        elif learning_rate < 0:
+            self._waited += 1
+            if self._waited >= self._interval or self._observations < WARM_UP_FRAMES:
+                self._review(frame, relit)
         return self._planes
 
     def state(self) -> State:
-        return {
-            "image": ((self._mean + 64) >> 7).astype(np.uint8),
-            "deviation": np.minimum(self._deviation >> 5, 255).astype(np.uint8),
-        }
+        reference = self._view(self._canvas).copy()
+        return {"image": reference[:3], "deviation": reference[DEVIATION]}
 
-    def image(self) -> NDArray[np.uint8]:
-        return np.ascontiguousarray(self.state()["image"].transpose(1, 2, 0))
+    def image(self) -> Picture:
+        return np.ascontiguousarray(self._view(self._canvas)[:3].transpose(1, 2, 0))
+
+    def _view(self, canvas: NDArray) -> NDArray:
+        """The part that the camera now sees. A canvas has a margin for it to shake in."""
+        (top, left), (height, width) = self._corner, self.size
+        return canvas[:, top : top + height, left : left + width]
+
+    def _start(self, picture: Picture) -> None:
+        """Begin afresh from a frame, or from a stored picture with its deviation."""
+        stored, margin = len(picture) > DEVIATION, self._margin
+        self._corner = margin, margin
+        for plane, known in zip(picture[:3], self._canvas, strict=False):
+            known[:] = cv2.copyMakeBorder(plane, *[margin] * 4, cv2.BORDER_REPLICATE)
+        self._canvas[DEVIATION] = UNSEEN_DEVIATION
+        self._view(self._canvas)[DEVIATION] = picture[DEVIATION] if stored else _roughness(picture)
+        self._observations = STORED_OBSERVATIONS if stored else 1
+        self._memory[:COUNT], self._memory[COUNT:] = self._canvas, 0
+        self._memory[DEVIATION] /= 4
+        self._view(self._memory)[COUNT] = self._observations
+        self._earlier, self._former = self._canvas[:3].copy(), np.zeros_like(self._canvas)
+        self._covered: NDArray = np.zeros(self.size, np.uint8)
+        self._still = np.zeros(self._covered[COARSE].shape, np.float32)
+        self._waited, self._upheaval, self._started = 0, 0.0, True
+
+    def _review(self, frame: Picture, relit: bool) -> None:
+        seconds, self._waited = self._waited / self._fps, 0
+        self._observations += 1
+        surprising = self._planes[pixels.SURPRISE] >= pixels.SURPRISING
+        blobs = cv2.medianBlur(surprising.view(np.uint8), 3)
+        self._covered = cv2.dilate(blobs, _HALO)
+        changed, earlier = np.ascontiguousarray(blobs[COARSE]), self._view(self._earlier)
+        ghosts.time_rest(frame, earlier, self._reference, changed, self._still, seconds)
+        earlier[:] = frame
+        if self._drift and not self.trouble and self._drift.travelling(frame, seconds):
+            self.trouble = MOVING_CAMERA
+        if self._is_another_scene(frame, seconds) or self._is_upheaval(changed, seconds):
+            self._start(frame)
+            return
+        if relit:
+            self._view(self._memory)[:3] = self._reference[:3]
+        self._heal(frame, changed)
+        rate = min(seconds / MEMORY_SECONDS, 0.25)
+        pixels.learn(frame, self._covered, self._memory, self._canvas, self._corner, seconds, rate)
+
+    def _heal(self, frame: Picture, changed: Picture) -> None:
+        """Forget the background under ghosts, and under whatever has outstayed the hold."""
+        memory, former = self._view(self._memory), self._view(self._former)
+        wrong = ghosts.find_ghosts(frame, self._reference, former, memory, changed, self._still)
+        wrong |= memory[AGE][COARSE] >= self._hold
+        if wrong.any():
+            # A ghost's faint rim goes with it, but not a neighbour that has changed.
+            rim = cv2.dilate(wrong, _HALO[:5, :5]) > changed
+            ghosts.forget(wrong | rim, self._reference, former, memory)
+
+    def _is_upheaval(self, changed: NDArray, seconds: float) -> bool:
+        """Lights or a knock change nearly every part of the picture; an object leaves most alone."""
+        if np.count_nonzero(changed) < changed.size / 12:
+            self._upheaval = 0.0
+            return False
+        cells = cv2.resize(changed * 255, (8, 6), interpolation=cv2.INTER_AREA)
+        if np.count_nonzero(cells > 20) < 0.7 * cells.size:
+            self._upheaval = 0.0
+            return False
+        # A crowd is everywhere too, but it keeps moving.
+        settled = np.count_nonzero(self._still) > 0.7 * np.count_nonzero(changed)
+        self._upheaval += seconds * (1 if settled or cells.mean() > 128 else 0.1)
+        return self._upheaval >= max(UPHEAVAL_SECONDS, 1.5 * seconds)
+
+    def _is_another_scene(self, frame: Picture, seconds: float) -> bool:
+        """Whether the stored scene is still unrecognised after the footage's first moments."""
+        if self._unrecognised is None:
+            return False
+        likeness = camera.likeness(frame, self._reference)
+        if likeness is None:
+            return False
+        if likeness >= SAME_SCENE:
+            self._unrecognised = None
+            return False
+        self._unrecognised += seconds
+        if self._unrecognised < RECOGNITION_SECONDS:
+            return False
+        self.trouble, self._unrecognised = WRONG_SCENE, None
+        return True
 
 
-def starting_state(frames: Sequence[NDArray[np.uint8]]) -> State:
+def starting_state(frames: Sequence[Picture]) -> State:
     """A scene's background from planar frames sampled over a period, with no labels."""
     stack = np.stack(frames)
-    image = np.median(stack, axis=0).astype(np.uint8)
-    change = np.abs(stack.astype(np.int16) - image).max(axis=1)
-    deviation = np.minimum(4 * np.median(change, axis=0), 255).astype(np.uint8)
-    return {"image": image, "deviation": deviation}
+    image = _median(stack)
+    alike = [camera.likeness(frame, image) for frame in stack]
+    fixed = np.quantile([1 if score is None else score for score in alike], 0.1) >= 1.5 * SAME_SCENE
+    change = (np.maximum(stack, image) - np.minimum(stack, image)).max(axis=1)
+    deviation = np.minimum(4.5 * _median(change) + 2, 255).astype(np.uint8)
+    return {"image": image, "deviation": deviation, "fixed": np.array([fixed])}
+
+
+def _median(stack: Picture) -> Picture:
+    return np.sort(stack, axis=0, kind="stable")[len(stack) // 2]
+
+
+def _roughness(frame: Picture) -> NDArray:
+    """A deviation from one frame: fine texture is taken for what may flicker or sway."""
+    rough = cv2.absdiff(frame[1], cv2.medianBlur(frame[1], 5))
+    return cv2.convertScaleAbs(cv2.blur(rough, (7, 7)), alpha=4, beta=8)
+
+
+def _checked(state: Mapping[str, NDArray]) -> Picture:
+    image, deviation = (np.asarray(state.get(name, 0)) for name in ("image", "deviation"))
+    if deviation.ndim != 2 or not deviation.size or image.shape != (3, *deviation.shape):
+        raise UserError("The model's stored background is damaged. Copy or train the model again.")
+    return np.concatenate([image, deviation[None]]).astype(np.uint8)
