@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import PurePath
+from pathlib import Path
 from typing import Literal
 
 from neurobgs.datasets.footage import Footage, Frame, describe_size
@@ -44,7 +44,7 @@ class Clip:
     """What to train on where there is no official split."""
     continuous: bool = True
     """False where the frames are stills, so that one says nothing about the next."""
-    subfolder: PurePath = PurePath()
+    subfolder: Path = Path()
     """Where its masks lie within a folder of masks for the whole source."""
 
     @property

@@ -38,6 +38,11 @@ class Prints:
         checksums = np.array([checksum for _, checksum in prints], np.uint32)
         return cls(thumbnails.reshape(-1, SIDE * SIDE), checksums)
 
+    def cells(self) -> NDArray[np.float32]:
+        """[frames, cells] in grey levels, less each frame's mean."""
+        cells = self.thumbnails.astype(np.float32) / STEPS_PER_LEVEL
+        return cells - cells.mean(axis=1, keepdims=True)
+
 
 @dataclass(frozen=True, eq=False)
 class Record:

@@ -1,5 +1,6 @@
 """Frames, what yields them, and reading ahead on a thread."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
@@ -10,11 +11,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.datasets.images import Pixels, read_image
+from neurobgs.datasets.images import Pixels, read_frame
 from neurobgs.errors import UserError
 
 Item = TypeVar("Item")
@@ -23,6 +23,8 @@ Size = tuple[int, int]
 Window = tuple[float, float, float, float]
 """Top, bottom, left and right, as fractions of the image."""
 
+DEFAULT_FPS = 30.0
+"""Taken where the footage states no rate."""
 _BATCH_PIXELS = 2**20
 """Small frames cross between threads in batches of about this many pixels."""
 
@@ -77,7 +79,7 @@ class FrameFolder(Footage):
 
     @cached_property
     def _first(self) -> NDArray:
-        return read_image(self.paths[0], cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        return read_frame(self.paths[0])
 
     @cached_property
     def size(self) -> Size:
@@ -98,12 +100,12 @@ class FrameFolder(Footage):
     def _spare_bits(self) -> int:
         """Cameras keep 10 to 14 bits in 16-bit files. One shift for all frames keeps them alike."""
         sample = self.paths[:: max(1, len(self.paths) // 8)]
-        peak = max(int(read_image(path, cv2.IMREAD_UNCHANGED).max()) for path in sample)
+        peak = max(int(read_frame(path).max()) for path in sample)
         return max(0, peak.bit_length() - 8)
 
     def read(self, index: int) -> Pixels:
         path = self.paths[index]
-        image = read_image(path, cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+        image = read_frame(path)
         if image.shape != self._first.shape:
             raise UserError(
                 f"{path} is {describe_size(image.shape)}, but {self.paths[0].name} is "
@@ -118,6 +120,19 @@ class FrameFolder(Footage):
     def decode(self) -> Generator[Frame]:
         for index, name in enumerate(self.names):
             yield Frame(index, name, self.read(index))
+
+
+def numbered(index: int) -> str:
+    """The name of a video's frame."""
+    return f"{index:06d}"
+
+
+def without_secrets(url: str) -> str:
+    """Scheme and host only: cameras take passwords in the path and the query too."""
+    scheme, _, rest = url.partition("://")
+    after_login = re.sub(r"[/?][^@]*=.*", "", rest, flags=re.DOTALL).rpartition("@")[2]
+    host = re.match(r"([\w.-]+|\[[0-9a-fA-F:]+\])(:[0-9]+)?(?=[/?#]|$)", after_login)
+    return f"{scheme}://{host[0] if host else '...'}"
 
 
 def describe_size(shape: Sequence[int]) -> str:

@@ -1,4 +1,4 @@
-"""Image files: finding them in natural order, and reading them as 8-bit BGR."""
+"""Image files: finding them in natural order, reading and writing them."""
 
 import re
 from collections.abc import Collection
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurobgs.errors import UserError
+from neurobgs.files import PathLike, write_whole
 
 Pixels = NDArray[np.uint8]
 
@@ -70,7 +71,12 @@ def check_pixels(name: object, height: int, width: int) -> None:
         )
 
 
-def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> NDArray:
+def read_frame(path: PathLike) -> NDArray:
+    """BGR, as deep as the file is."""
+    return read_image(Path(path), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
+
+
+def read_image(path: Path, flags: int) -> NDArray:
     """Decode with OpenCV, which applies the EXIF orientation."""
     content = read_bytes(path)
     if content.startswith(b"\x89PNG"):  # A small PNG can unpack to gigabytes.
@@ -83,3 +89,7 @@ def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> NDArray:
         raise UserError(f"{path} is damaged or is not an image. Replace or remove it.")
     check_pixels(path, *image.shape[:2])
     return image
+
+
+def write_image(path: Path, image: Pixels) -> None:
+    write_whole(path, cv2.imencode(path.suffix, image)[1].data)

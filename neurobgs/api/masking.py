@@ -1,0 +1,46 @@
+"""Running a subtractor over a clip, for the verbs that make masks."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypedDict, TypeVar
+
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from neurobgs.datasets.clip import Clip, Frame
+from neurobgs.datasets.footage import Size
+from neurobgs.datasets.images import Pixels
+from neurobgs.files import PathLike
+
+if TYPE_CHECKING:
+    from neurobgs.inference.crf import TemporalCRF
+    from neurobgs.inference.subtractor import Subtractor
+
+Item = TypeVar("Item")
+
+
+class Settings(TypedDict, total=False):
+    """The options of `neurobgs.load`. `fps` takes the place of the footage's own rate."""
+
+    backend: str | None
+    threads: int | None
+    fps: float | None
+    size: int | Size | None
+    crf: "bool | TemporalCRF"
+    threshold: float
+    roi: PathLike | NDArray | None
+    min_area: int
+    hold_seconds: float | None
+
+
+def for_clip(settings: Settings, clip: Clip) -> Settings:
+    return settings if settings.get("fps") is not None else settings | {"fps": clip.fps}
+
+
+def mask_of(subtractor: "Subtractor", clip: Clip, frame: Frame) -> Pixels:
+    if subtractor.crf and not (clip.continuous and frame.index):
+        subtractor.crf.reset()
+    return subtractor.apply(frame.image)
+
+
+def progress(items: Iterable[Item], clip: Clip, total: int | None) -> Iterable[Item]:
+    return tqdm(items, clip.name, total, unit="frame", disable=None, leave=False)
