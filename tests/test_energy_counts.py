@@ -16,6 +16,7 @@ from neurobgs.engine import reference
 from neurobgs.errors import UserError
 from neurobgs.graph import Graph, Layer
 from neurobgs.topology import INPUT, LayerSpec, Topology
+from neurobgs.training.saen import preset_recipe
 
 # A multiply costs 1, any add 0.5, and moving a bit 1.
 ROUND_COSTS = msgspec.structs.replace(
@@ -155,6 +156,22 @@ def test_accumulates_equal_spikingjellys_on_random_graphs(seed):
     assert_counts_equal_spikingjellys(
         graph, random_planes(rng, graph, tuple(rng.integers(9, 40, 2)))
     )
+
+
+@pytest.mark.parametrize("preset", ["lean", "paper"])
+def test_accumulates_equal_spikingjellys_on_the_presets(preset):
+    rng = np.random.default_rng(0)
+    graph = random_graph(rng, preset_recipe(preset).topology, style="spread")
+    assert_counts_equal_spikingjellys(graph, random_planes(rng, graph, (21, 30)))
+
+
+def test_the_paper_presets_twin_has_the_published_energy():
+    recording = Recording(workloads(preset_recipe("paper").topology, (240, 320)))
+    recording.add({})
+    report = summarise([recording], None, load_costs())
+    assert sum(layer.paper_operations for layer in report.layers) == 8_930_918_400
+    assert f"{report.energy_pj.paper:.3e}" == "4.108e+10"
+    assert report.macs == 5_627_904_000
 
 
 def test_a_buffer_lives_in_the_smallest_memory_that_holds_it():

@@ -1,8 +1,13 @@
-"""OpenCV's classical subtractors, cleaned up as a careful user would."""
+"""What a model has to beat: OpenCV's subtractors, cleaned up, and copying a training mask."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+
+from neurobgs.datasets.clip import Clip
 
 BASELINES = {"MOG2": cv2.createBackgroundSubtractorMOG2, "KNN": cv2.createBackgroundSubtractorKNN}
 _CLEANING_SIDE = 5
@@ -20,3 +25,10 @@ class Baseline:
         _, foreground = cv2.threshold(self._subtractor.apply(image), 254, 255, cv2.THRESH_BINARY)
         smooth = cv2.medianBlur(foreground, _CLEANING_SIDE)
         return cv2.morphologyEx(smooth, cv2.MORPH_CLOSE, self._disc)
+
+
+def nearest_training_mask(clip: Clip, trained: Sequence[int], index: int) -> NDArray[np.bool_]:
+    """The control for a random split: the label of the closest frame of `trained`, in order."""
+    after = bisect_left(trained, index)
+    neighbours = trained[max(after - 1, 0) : after + 1]
+    return clip.label(min(neighbours, key=lambda other: abs(other - index))) == 1

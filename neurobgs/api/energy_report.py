@@ -1,0 +1,48 @@
+"""`energy`: spike rates and energy, counted on real frames."""
+
+from itertools import islice
+
+from neurobgs.api.masking import progress
+from neurobgs.api.metering import Meter, model_name, source_name
+from neurobgs.datasets.sources import open_source
+from neurobgs.energy.costs import CostsLike, load_costs
+from neurobgs.energy.results import EnergyReport
+from neurobgs.energy.summary import check_fps
+from neurobgs.errors import UserError
+from neurobgs.files import PathLike
+from neurobgs.modelfile import ModelLike, load_model
+from neurobgs.report.page import Page
+from neurobgs.topology import Size
+
+
+def energy_report(
+    source: PathLike,
+    model: ModelLike = None,
+    *,
+    output: PathLike | None = None,
+    frames: int | None = None,
+    fps: float | None = None,
+    costs: CostsLike = None,
+    size: int | Size | None = None,
+    overwrite: bool = False,
+) -> EnergyReport:
+    """Count a model's work on every frame of `source`, or on the first `frames` of each video.
+
+    `output` is an HTML page to write, `fps` adds power figures, and `costs` is a TOML cost table.
+    """
+    if frames is not None and frames < 1:
+        raise UserError(f"The number of frames must be 1 or more, not {frames}.")
+    check_fps(fps)
+    table = load_costs(costs)
+    page = Page(output, overwrite, [source, model, costs]) if output else None
+    clips = open_source(source)
+    meter = Meter(load_model(model), size)
+    for clip in clips:
+        meter.start(clip)
+        length = min(filter(None, (frames, clip.footage.expected_length)), default=None)
+        for frame in progress(islice(clip.frames(), frames), clip, length):
+            meter.add(frame)
+    report = meter.report(model_name(model), source_name(source, clips), table, fps)
+    if page:
+        page.write_energy(report, meter.snapshot())
+    return report

@@ -1,0 +1,112 @@
+"""Joins the host step, the engine and the energy counts, for `energy` and `compare`."""
+
+from math import prod
+from pathlib import Path
+
+from neurobgs.datasets.clip import Clip, Frame
+from neurobgs.energy.activity import Recording, SpikeCounter
+from neurobgs.energy.costs import Costs
+from neurobgs.energy.results import EnergyReport
+from neurobgs.energy.summary import summarise
+from neurobgs.energy.workload import Workload, workloads
+from neurobgs.engine.engine import Engine
+from neurobgs.files import PathLike
+from neurobgs.graph import Planes
+from neurobgs.inference import background
+from neurobgs.inference.backends import margin
+from neurobgs.inference.host import Host
+from neurobgs.model import Model, Preprocessing
+from neurobgs.modelfile import BUILTIN, ModelLike
+from neurobgs.report.pictures import Snapshot
+from neurobgs.topology import Size
+
+
+class Meter:
+    """Call `start` for each clip, then `add` for each of its frames in order."""
+
+    def __init__(self, model: Model, size: int | Size | None = None) -> None:
+        own = model.preprocessing
+        self.model = model
+        self._preprocessing = own if size is None else Preprocessing(own.planes, size)
+        self._engine = Engine(model.graph, 1) if model.graph else None
+        self._recordings: dict[Size, Recording] = {}
+        self._counters: dict[Size, SpikeCounter] = {}
+        self._uncounted: list[str] = []
+        self._busiest: tuple[int, str, Frame, Planes] | None = None
+
+    def start(self, clip: Clip) -> None:
+        self._clip = clip
+        self._host = Host(self._preprocessing, self.model.background, clip.fps)
+
+    def add(self, frame: Frame) -> None:
+        planes = self._host.planes(frame.image)
+        size = planes.shape[1], planes.shape[2]
+        if size not in self._recordings:
+            self._recordings[size] = Recording(self._workloads(planes, size))
+            if self.model.graph:
+                self._counters[size] = SpikeCounter(self.model.graph.topology, size)
+        if not self._engine:
+            self._recordings[size].add({})
+            return
+        activity = self._counters[size].count(self._engine.trains(planes))
+        self._recordings[size].add(activity)
+        work = sum(layer.accumulates for layer in activity.values())
+        if not self._busiest or work > self._busiest[0]:
+            self._busiest = work, f"{self._clip.name} {frame.name}", frame, planes.copy()
+
+    def report(
+        self, name: str, source: str, costs: Costs, fps: float | None = None
+    ) -> EnergyReport:
+        return summarise(
+            list(self._recordings.values()),
+            self.model.graph.steps if self.model.graph else None,
+            costs,
+            model=name,
+            source=source,
+            fps=fps,
+            uncounted=self._uncounted,
+        )
+
+    def snapshot(self) -> Snapshot | None:
+        """Of the frame with the most accumulates."""
+        if not (self._busiest and self._engine and self.model.graph):
+            return None
+        _, name, frame, planes = self._busiest
+        mask = margin(self._engine.logits(planes)) > 0
+        return Snapshot(
+            name, frame.image, mask, self._engine.trains(planes), self.model.graph.steps
+        )
+
+    def _workloads(self, planes: Planes, size: Size) -> list[Workload]:
+        if self.model.topology:
+            layers = workloads(self.model.topology, size, self.model.graph)
+        else:
+            from neurobgs.energy.onnx_layers import onnx_workloads
+            from neurobgs.inference.runtimes import OnnxRuntime
+
+            network = self.model.onnx or b""
+            OnnxRuntime(network).logits(planes)  # Reports a damaged network before it is edited.
+            layers, self._uncounted = onnx_workloads(
+                network, lambda edited, names: OnnxRuntime(edited).outputs(planes, names)
+            )
+        if not self._host.uses_background:
+            return layers
+        upkeep = Workload(
+            "background",
+            "background",
+            macs=background.OPERATIONS_PER_PIXEL * prod(size),
+            state_bytes=background.STATE_BYTES_PER_PIXEL * prod(size),
+        )
+        return [upkeep, *layers]
+
+
+def model_name(model: ModelLike) -> str:
+    return model.kind if isinstance(model, Model) else printable(Path(model or BUILTIN).stem)
+
+
+def source_name(source: PathLike, clips: list[Clip]) -> str:
+    return printable(clips[0].name if len(clips) == 1 else Path(source).resolve().name)
+
+
+def printable(name: str) -> str:
+    return "".join(letter if letter.isprintable() else "?" for letter in name)
