@@ -1,5 +1,6 @@
 """`load`: a model as a background subtractor."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -61,7 +62,7 @@ def _region(roi: PathLike | NDArray | None) -> NDArray | None:
     if roi is None:
         return None
     if not isinstance(roi, np.ndarray):
-        from neurobgs.datasets.images import read_frame
+        from neurobgs.datasets.images import read_image
 
-        roi = read_frame(roi)
+        roi = read_image(Path(roi))
     return np.atleast_3d(roi).any(axis=2)

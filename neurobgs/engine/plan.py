@@ -1,0 +1,210 @@
+"""Lays a graph out for the kernels, at one frame size."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from neurobgs.engine.kernels import Events, Neurons, Window
+from neurobgs.engine.vectors import LANE_UNIT, token
+from neurobgs.errors import UserError
+from neurobgs.graph import Graph, Layer
+from neurobgs.topology import INPUT, LayerSpec, Size
+
+MAX_LANES = 64
+REGISTER_BYTES = 1024
+"""How much of the vector registers a block's currents may take, over all steps."""
+MAX_NEURONS = 2**31
+
+Rows = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Stage:
+    spec: LayerSpec
+    window: Window
+    neurons: Neurons
+
+
+class Plan:
+    def __init__(self, graph: Graph, size: Size) -> None:
+        self.graph, self.topology, self.sizes = graph, graph.topology, graph.topology.sizes(size)
+        self.margin = max(spec.kernel for spec in self.topology.layers)
+        # The first layer works on four pixels at a time, and may read that far past a row's end.
+        self.plane_pitch = self.sizes[INPUT][1] + 2 * self.margin + 3 * self.topology.multiple
+        self.stages: dict[str, Stage] = {}
+        self._starts = self._events = 0
+        for layer in graph.layers:
+            self.stages[layer.spec.name] = self._stage(layer)
+        if self._events >= MAX_NEURONS:
+            raise UserError(f"{self._events:,} neurons is over the limit. Use a smaller --size.")
+
+    def new_events(self) -> Events:
+        """Room for every neuron to fire; only the pages that events reach are ever touched."""
+        first = next(iter(self.stages.values())).neurons
+        row = max((first.groups + 3) * len(first.bias), self.plane_pitch)
+        places, trains = np.empty((2, self._events), np.uint32)
+        starts = np.zeros(self._starts, np.uint32)
+        return Events(
+            starts,
+            places,
+            trains,
+            _aligned(np.zeros(MAX_LANES, np.uint32)),
+            _aligned(np.zeros(row, np.int32)),
+        )
+
+    def new_pairs(self) -> NDArray[np.int32]:
+        return np.zeros(self._pairs_shape, np.int32)
+
+    def rows_needed(self, band: Rows) -> dict[str, Rows]:
+        """The rows of the input and of each layer that a band of the logits depends on."""
+        rows = {self.topology.layers[-1].name: band}
+        for spec in reversed(self.topology.layers):
+            top, bottom = (row * spec.pool for row in rows[spec.name])
+            if spec.transposed:
+                top = -((spec.kernel - 1 - spec.padding - top) // spec.stride)
+                bottom = (bottom - 1 + spec.padding) // spec.stride + 1
+            else:
+                top = top * spec.stride - spec.padding
+                bottom = (bottom - 1) * spec.stride - spec.padding + spec.kernel
+            for name in spec.inputs:
+                known = rows.get(name, (top, bottom))
+                rows[name] = (
+                    max(0, min(top, known[0])),
+                    min(self.sizes[name][0], max(bottom, known[1])),
+                )
+        return rows
+
+    @property
+    def _pairs_shape(self) -> tuple[int, int, int]:
+        height = self.sizes[INPUT][0] + 2 * self.margin
+        return -(-len(self.topology.planes) // 2), height, self.plane_pitch
+
+    def _stage(self, layer: Layer) -> Stage:
+        spec, steps = layer.spec, self.graph.steps
+        up = spec.stride if spec.transposed else 1
+        if INPUT in spec.inputs:
+            lanes = _lanes(spec.channels, MAX_LANES)
+            window = self._dense_window(layer, lanes)
+        else:
+            # Sums may wrap on the way; only the whole current must fit. Membranes are int32.
+            narrow = layer.current_bound < 2**15 and steps < 16
+            dtype = np.dtype(np.int16 if narrow else np.int32)
+            lanes = _lanes(up * spec.channels, REGISTER_BYTES // (steps * dtype.itemsize))
+            window = self._event_window(layer, lanes, dtype)
+        height, width = self.sizes[spec.name]
+        pitch = width + 2 * self.margin + 1
+        blocks = -(-up * spec.channels // lanes)
+        lanes_before = [
+            [
+                2 ** int(np.clip(pixel * spec.channels - block * lanes, 0, lanes)) - 1
+                for pixel in range(1, up + 1)
+            ]
+            for block in range(blocks)
+        ]
+        neurons = Neurons(
+            bias=_aligned(_padded(np.tile(layer.bias, up), lanes)),
+            lanes_before=np.array(lanes_before, np.uint64),
+            threshold=layer.threshold,
+            initial=layer.initial,
+            channels=spec.channels,
+            up=up,
+            groups=width // up,
+            origin=self._starts + self.margin * pitch + self.margin,
+            pitch=pitch,
+            margin=self.margin,
+            first_event=self._events,
+            width=token(lanes // LANE_UNIT),
+            steps=token(steps),
+        )
+        if layer is not self.graph.layers[-1]:
+            self._starts += (height + 2 * self.margin) * pitch
+            self._events += height * width * spec.channels
+        return Stage(spec, window, neurons)
+
+    def _dense_window(self, layer: Layer, lanes: int) -> Window:
+        spec, (pairs, height, pitch) = layer.spec, self._pairs_shape
+        weight = _padded(layer.weight.transpose(2, 3, 0, 1), 2)  # [y, x, out, plane]
+        weight = _padded(weight.swapaxes(2, 3), lanes).reshape(spec.kernel**2, pairs, 2, -1, lanes)
+        weight = weight.transpose(3, 0, 1, 4, 2)  # [block, tap, pair, lane, half]
+        corner = self.margin - spec.padding
+        taps = [
+            [(pair * height + corner + y) * pitch + corner + x]
+            for y, x, pair in np.ndindex(spec.kernel, spec.kernel, pairs)
+        ]
+        weights, no_runs = _aligned(weight.astype(np.int16)), np.zeros(0, np.int64)
+        return Window(weights, np.array(taps), no_runs, spec.stride, spec.pool, pitch, 0, 0, False)
+
+    def _event_window(self, layer: Layer, lanes: int, dtype: np.dtype) -> Window:
+        spec, taps = layer.spec, _taps(layer.spec)
+        left, right = min(map(min, taps)), max(map(max, taps)) + 1
+        weight = layer.weight.transpose((2, 3, 0, 1) if spec.transposed else (2, 3, 1, 0))
+        sources = [self.stages[name].neurons for name in spec.inputs]
+        source_ends = np.cumsum([source.channels for source in sources])
+        runs, first_run, tables, table_rows = [], [0], [], 0
+        for row_taps in taps:
+            # [row, column, in, phase · out]
+            merged = np.zeros(
+                (len(row_taps), right - left, weight.shape[2], len(taps), spec.channels), dtype
+            )
+            for phase, column_taps in enumerate(taps):
+                for column, x in column_taps.items():
+                    merged[:, column - left, :, phase] = weight[list(row_taps.values()), x]
+            merged = _padded(merged.reshape(*merged.shape[:3], -1), lanes)
+            for lane in range(0, merged.shape[3], lanes):
+                phases = taps[lane // spec.channels : -(-(lane + lanes) // spec.channels)]
+                low, high = min(map(min, phases)), max(map(max, phases)) + 1
+                block = merged[:, low - left : high - left, :, lane : lane + lanes]
+                for source, end in zip(sources, source_ends, strict=True):
+                    for row, table in zip(
+                        row_taps, block[:, :, end - source.channels : end], strict=True
+                    ):
+                        offset = source.origin + row * source.pitch
+                        table_row = table_rows - low * source.channels
+                        runs.append([offset + low, high - low, source.channels, table_row, offset])
+                        tables.append(table.reshape(-1, lanes))
+                        table_rows += len(tables[-1])
+                first_run.append(len(runs))
+        return Window(
+            weights=_aligned(np.concatenate(tables)),
+            runs=np.array(runs, np.int64),
+            first_run=np.array(first_run, np.int64),
+            stride=1 if spec.transposed else spec.stride,
+            pool=spec.pool,
+            pitch=sources[0].pitch,
+            left=left,
+            right=right,
+            rests=layer.initial + self.graph.steps * int(layer.bias.max()) < layer.threshold,
+        )
+
+
+def _taps(spec: LayerSpec) -> list[dict[int, int]]:
+    """Along one axis, for each output phase: the kernel index at each offset into the input."""
+    if not spec.transposed:
+        return [{tap - spec.padding: tap for tap in range(spec.kernel)}]
+    return [
+        {
+            (phase + spec.padding - tap) // spec.stride: tap
+            for tap in range((phase + spec.padding) % spec.stride, spec.kernel, spec.stride)
+        }
+        for phase in range(spec.stride)
+    ]
+
+
+def _lanes(neurons: int, most: int) -> int:
+    lanes = LANE_UNIT
+    while lanes < neurons and 2 * lanes <= min(most, MAX_LANES):
+        lanes *= 2
+    return lanes
+
+
+def _padded(array: NDArray, multiple: int) -> NDArray:
+    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % multiple)])
+
+
+def _aligned(array: NDArray) -> NDArray:
+    """A flat copy that starts on a cache line, so that no vector load straddles two."""
+    room = np.empty(array.nbytes + 64, np.uint8)
+    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype)
+    copy[:] = array.ravel()
+    return copy
