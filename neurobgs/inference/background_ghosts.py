@@ -137,7 +137,9 @@ def _judge(
 
 
 @njit(cache=True, nogil=True)
-def forget(wrong: Picture, reference: Picture, former: Picture, memory: NDArray[np.float32]) -> None:
+def forget(
+    wrong: Picture, reference: Picture, former: Picture, memory: NDArray[np.float32]
+) -> None:
     """Have pixels learnt anew. An established value is kept, to be known again if it returns."""
     height, width = reference.shape[1:]
     for row, column in zip(*np.nonzero(wrong)):  # noqa: B905
