@@ -9,7 +9,7 @@ from numba import njit
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
-PLANES = ("blue_change", "green_change", "red_change", "deviation", "surprise", "shade", "tint")
+PLANES = ("blue_change", "green_change", "red_change", "deviation", "surprise")
 SURPRISE = PLANES.index("surprise")
 SURPRISING = 63
 """The `surprise` of a change of FLOOR + 3 deviations."""
@@ -36,19 +36,6 @@ def fill_planes(frame: Picture, reference: Picture, planes: NDArray[np.int8]) ->
         red, usual = f32(seen[2, i]) - f32(known[2, i]), f32(0.375) * f32(known[3, i])
         excess = max(max(abs(blue), abs(green), abs(red)) - usual - f32(1), f32(0))
         out[4, i] = f32(127) * excess / (excess + usual + f32(FLOOR - 1))
-    for i in pixels:
-        blue, green, red = f32(seen[0, i]), f32(seen[1, i]), f32(seen[2, i])
-        was_blue, was_green, was_red = f32(known[0, i]), f32(known[1, i]), f32(known[2, i])
-        light = blue + green + red + f32(24)
-        was_light = was_blue + was_green + was_red + f32(24)
-        share = f32(1) / max(light, was_light)
-        out[5, i] = f32(127) * (light - was_light) * share
-        # A shadow scales all three channels alike, so it leaves no tint.
-        tint = share * (
-            abs((blue - green) * was_light - (was_blue - was_green) * light)
-            + abs((red - green) * was_light - (was_red - was_green) * light)
-        )
-        out[6, i] = f32(127) * tint / (tint + f32(24))
 
 
 @njit(cache=True, nogil=True)
