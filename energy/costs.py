@@ -64,7 +64,7 @@ def load_costs(costs: CostsLike = None) -> Costs:
         given = tomllib.loads(path.read_text("utf-8-sig"))
         if not given:
             raise UserError("it has no entries")
-        name = given.get("name", path.name)
+        name = given.get("name") or path.name
         if table.keys() - given.keys() - {"name"}:
             name = f"{name}, otherwise {table['name']}"
         return msgspec.convert(table | given | {"name": name}, Costs)

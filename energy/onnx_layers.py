@@ -7,12 +7,13 @@ from math import prod
 import onnx
 from numpy.typing import NDArray
 
-from neurobgs.energy.workload import Workload, convolution_counts, role_at
+from neurobgs.energy.workload import Workload, dense_workload, role_at
 
 _CONVOLUTIONS = {"Conv", "ConvTranspose"}
 _NO_ARITHMETIC = {
     *("Cast", "Clip", "Concat", "Constant", "ConstantOfShape", "Flatten", "Gather", "Identity"),
-    *("MaxPool", "Pad", "Relu", "Reshape", "Shape", "Slice", "Squeeze", "Transpose", "Unsqueeze"),
+    *("MaxPool", "Pad", "Relu", "Reshape", "Shape", "Slice", "Split", "Squeeze", "Transpose"),
+    "Unsqueeze",
 }
 
 
@@ -37,7 +38,9 @@ def onnx_workloads(
     layers = []
     for position, node in enumerate(nodes):
         options = {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
-        counts = convolution_counts(
+        layer = dense_workload(
+            _module_path(node.name),
+            role_at(position, len(nodes)),
             shapes[node.input[1]],
             inputs=prod(shapes[node.input[0]]),
             outputs=prod(shapes[node.output[0]]),
@@ -45,14 +48,15 @@ def onnx_workloads(
             groups=options.get("group", 1),
             transposed=node.op_type == "ConvTranspose",
         )
-        layers.append(Workload(_module_path(node.name), role_at(position, len(nodes)), **counts))
+        layers.append(layer)
     left = sorted(others.keys() - _CONVOLUTIONS - _NO_ARITHMETIC)
     return layers, [f"{operator} ×{others[operator]}" for operator in left]
 
 
 def _module_path(node_name: str) -> str:
     """torch's "/network/layer1/layer1.0/conv1/Conv" to "layer1.0.conv1"."""
-    scopes = node_name.removeprefix("/").removeprefix("network/").split("/")[:-1]
+    *scopes, operator = node_name.removeprefix("/").removeprefix("network/").split("/")
     inner = [*scopes[1:], ""]
     kept = [scope for scope, after in zip(scopes, inner, strict=False) if f"{scope}." not in after]
-    return ".".join(kept) or node_name
+    _, mark, repeat = operator.partition("_")  # A module's second convolution is "Conv_1".
+    return ".".join(kept) + mark + repeat if kept else node_name

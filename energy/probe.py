@@ -14,7 +14,7 @@ from neurobgs.energy.activity import Activity, Recording
 from neurobgs.energy.costs import CostsLike, load_costs
 from neurobgs.energy.results import EnergyReport
 from neurobgs.energy.summary import check_fps, summarise
-from neurobgs.energy.workload import Workload, convolution_counts, role_at
+from neurobgs.energy.workload import Workload, dense_workload, role_at
 from neurobgs.errors import UserError
 
 _SYNAPSES = (nn.Linear, nn.modules.conv._ConvNd)
@@ -120,7 +120,9 @@ class _Watcher(TorchDispatchMode):
 
     def _synapses(self, name: str, module: Any, inputs: Tensor, output: Tensor) -> None:
         inputs = inputs.reshape(-1, *inputs.shape[1 - module.weight.ndim :])
-        counts = convolution_counts(
+        dense = dense_workload(
+            name,
+            "hidden",
             tuple(module.weight.shape),
             inputs=inputs[0].numel(),
             outputs=output.numel() // len(inputs),
@@ -130,15 +132,17 @@ class _Watcher(TorchDispatchMode):
         )
         if name not in self.layers:
             connections = _accumulates(module, torch.ones_like(inputs[:1]))
-            self.layers[name] = Workload(name, "hidden", spike_connections=connections, **counts)
+            self.layers[name] = replace(dense, spike_connections=connections)
         layer, seen = (
             self.layers[name],
-            self._seen.setdefault(name, _Seen(first_input=inputs[0].clone())),
+            self._seen.setdefault(name, _Seen()),
         )
-        if counts["inputs"] != layer.inputs:
+        if dense.inputs != layer.inputs:
             raise UserError(f"The size of {name}'s input changed. Give frames of one size.")
         if not ((inputs == 0) | (inputs == 1)).all():
             layer = replace(layer, spike_connections=0)
+        if seen.first_input is None:
+            seen.first_input = inputs[0].clone()
         if (inputs != seen.first_input).any():
             layer = replace(layer, passes=self.steps)
         seen.passes += len(inputs)

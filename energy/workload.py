@@ -1,6 +1,6 @@
 """What a network has to do for one frame, whatever the frame shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil, prod
 from typing import Literal
 
@@ -60,27 +60,31 @@ def role_at(position: int, layers: int) -> Role:
     return "first" if position == 0 else "readout" if position == layers - 1 else "hidden"
 
 
-def convolution_counts(
+def dense_workload(
+    name: str,
+    role: Role,
     weight_shape: tuple[int, ...],
     inputs: int,
     outputs: int,
     strides: tuple[int, ...] = (),
     groups: int = 1,
     transposed: bool = False,
-) -> dict[str, int]:
-    """A workload's counts, from a weight laid out as in torch. A linear layer has no kernel."""
+) -> Workload:
+    """Of a convolution with its weight laid out as in torch, or of a linear layer."""
     whole, grouped, *kernel = weight_shape
     strided = prod(ceil(side / stride) for side, stride in zip(kernel, strides, strict=True))
     dense_fan, strided_fan = grouped * prod(kernel), whole // groups * strided
-    return {
-        "macs": dense_fan * (inputs if transposed else outputs),
-        "paper_operations": outputs * prod(kernel) * (whole // groups if transposed else grouped),
-        "inputs": inputs,
-        "neurons": outputs,
-        "weights": prod(weight_shape),
-        "fan_in": strided_fan if transposed else dense_fan,
-        "fan_out": dense_fan if transposed else strided_fan,
-    }
+    return Workload(
+        name,
+        role,
+        macs=dense_fan * (inputs if transposed else outputs),
+        paper_operations=outputs * prod(kernel) * (whole // groups if transposed else grouped),
+        inputs=inputs,
+        neurons=outputs,
+        weights=prod(weight_shape),
+        fan_in=strided_fan if transposed else dense_fan,
+        fan_out=dense_fan if transposed else strided_fan,
+    )
 
 
 def reach(spec: LayerSpec, side: int) -> NDArray[np.int64]:
@@ -99,7 +103,9 @@ def workloads(topology: Topology, size: Size, graph: Graph | None = None) -> lis
     for position, spec in enumerate(topology.layers):
         in_size, in_channels = sizes[spec.inputs[0]], topology.in_channels(spec)
         neurons = spec.channels * prod(sizes[spec.name])
-        counts = convolution_counts(
+        dense = dense_workload(
+            spec.name,
+            role_at(position, len(topology.layers)),
             topology.weight_shape(spec),
             inputs=in_channels * prod(in_size),
             outputs=neurons * spec.pool**2,
@@ -108,17 +114,14 @@ def workloads(topology: Topology, size: Size, graph: Graph | None = None) -> lis
         )
         links = prod(int(reach(spec, side).sum()) for side in in_size)
         bound = graph.layers[position].membrane_bound(topology.steps) if graph else None
-        role = role_at(position, len(topology.layers))
+        connections = 0 if INPUT in spec.inputs else links * in_channels * spec.channels
         found.append(
-            Workload(
-                spec.name,
-                role,
-                spike_connections=0
-                if INPUT in spec.inputs
-                else links * in_channels * spec.channels,
-                fires=role != "readout",
+            replace(
+                dense,
+                neurons=neurons,
+                spike_connections=connections,
+                fires=dense.role != "readout",
                 proven_bits=None if bound is None else bound.bit_length() + 1,
-                **counts | {"neurons": neurons},  # type: ignore[arg-type]
             )
         )
     return found

@@ -18,6 +18,7 @@ import pytest
 import torch
 from graphs import model_of, random_graph
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 import neurobgs
 from neurobgs.cli.main import main
@@ -29,6 +30,7 @@ from neurobgs.engine import reference
 from neurobgs.errors import UserError
 from neurobgs.evaluation.baselines import BASELINES, Baseline
 from neurobgs.inference import background
+from neurobgs.mbs.network import MBSNet
 from neurobgs.model import Model, Preprocessing
 from neurobgs.modelfile import save_model
 from neurobgs.report.wording import energy_verdict
@@ -121,6 +123,16 @@ def test_an_ann_costs_what_the_spiking_report_says_its_twin_does(scene, tmp_path
     assert "Not counted: Sigmoid" in (tmp_path / "dense.html").read_text("utf-8")
 
 
+def test_mbs_nets_multiply_adds_equal_torchs_count(scene):
+    network = MBSNet("mobilenetv2", "none").eval()
+    model = replace(dense_model("mbs"), onnx=ann_to_onnx(network, 3))
+    report = neurobgs.energy_report(scene / "frames", model, size=(72, 100), frames=1)
+    with FlopCounterMode(display=False) as counter:
+        network(torch.zeros(1, 3, 72, 100))
+    assert 2 * report.macs == counter.get_total_flops()
+    assert len({layer.name for layer in report.layers}) == len(report.layers)
+
+
 def test_the_verdict_says_when_the_ann_wins(scene):
     dear = msgspec.structs.replace(load_costs(), accumulate_pj=99, int32_add_pj=1, reuse=999)
     cheap, lost = (
@@ -128,7 +140,7 @@ def test_the_verdict_says_when_the_ann_wins(scene):
         for costs in (None, dear)
     )
     assert "less energy" in cheap[0]
-    assert lost[0].startswith("The ANN wins")
+    assert lost[0].startswith("The ANN twin wins")
     assert "the int8 ANN wins" in lost[2]
 
 
@@ -193,6 +205,14 @@ def test_no_earlier_file_is_replaced_unasked(scene, tmp_path, taken):
     assert (tmp_path / taken).read_text() == "mine"
 
 
+def test_overwriting_leaves_no_stale_figure_and_keeps_other_files(scene, tmp_path):
+    page = tmp_path / "page.html"
+    neurobgs.energy_report(scene / "frames", scene / "snn.h5", output=page)
+    (tmp_path / "page-files/mine.svg").touch()
+    neurobgs.energy_report(scene / "frames", dense_model("aen"), output=page, overwrite=True)
+    assert {path.stem for path in tmp_path.glob("page-files/*")} == {"energy-1", "mine"}
+
+
 @pytest.mark.parametrize("option", [["--frames", "0"], ["--fps", "nan"], ["-o", "page.csv"]])
 def test_a_bad_option_exits_2(scene, option, capsys):
     assert main(["energy", f"{scene}/frames", "-m", f"{scene}/snn.h5", *option]) == 2
@@ -248,7 +268,7 @@ def test_chromium_shows_the_page(hostile_page, tmp_path):
 
     page = Parsed(dom)
     assert ("script" not in page.tags, page.tags.count("svg")) == (True, 4)
-    assert re.search(r"<h1>=&lt;script&gt;alert\(1\) needs .* energy than its ANN twin", dom)
+    assert re.search(r"(?s)<h1>Spiking needs .*Counted, =&lt;script&gt;alert\(1\) takes", dom)
     shot = cv2.imread(str(tmp_path / "shot.png"))
     # The style sheet's colour for spiking, and the pictures' for a missed pixel, were painted.
     for colour in ((117, 122, 11), (240, 160, 60)):

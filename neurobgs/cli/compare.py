@@ -22,10 +22,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import msgspec
-
     from neurobgs.api.compare import compare
-    from neurobgs.report.terminal import comparison_text
+    from neurobgs.report.terminal import as_json, comparison_text
 
     masks = dict(map(_named_folder, arguments.masks))
     if len(masks) < len(arguments.masks):
@@ -42,7 +40,7 @@ def run(arguments: argparse.Namespace) -> None:
         overwrite=arguments.overwrite,
     )
     if arguments.json:
-        print(msgspec.json.encode(comparison).decode())
+        print(as_json(comparison))
         return
     print(comparison_text(comparison))
     if arguments.output:

@@ -18,10 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import msgspec
-
     from neurobgs.api.energy_report import energy_report
-    from neurobgs.report.terminal import energy_text
+    from neurobgs.report.terminal import as_json, energy_text
 
     report = energy_report(
         arguments.source,
@@ -34,7 +32,7 @@ def run(arguments: argparse.Namespace) -> None:
         overwrite=arguments.overwrite,
     )
     if arguments.json:
-        print(msgspec.json.encode(report).decode())
+        print(as_json(report))
         return
     print(energy_text(report))
     if arguments.output:

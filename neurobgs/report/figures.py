@@ -61,15 +61,17 @@ def energy_bars(report: EnergyReport) -> str:
 def _bars(
     title: str, rows: Sequence[tuple[str, list[float | None]]], worded: Callable[[float], str]
 ) -> str:
-    pitch, left = 30, 100
+    pitch, left = 34, 100
     canvas = Canvas(title, HALF, pitch * len(rows))
     longest = max(value or 0 for _, values in rows for value in values) or 1
     for row, (name, values) in enumerate(rows):
         middle = pitch * (row + 0.5)
         canvas.text(left - 8, middle, _shortened(name, 14), "end", INK)
+        if values == [None]:
+            canvas.text(left, middle, "does not spike")
         for place, (value, colour) in enumerate(zip(values, (SPIKING, DENSE), strict=False)):
             if value is not None:
-                y = middle + 12 * (place - (len(values) - 1) / 2)
+                y = middle + 13 * (place - (len(values) - 1) / 2)
                 length = (HALF - left - 60) * value / longest
                 canvas.add("rect", x=left, y=y - 5, width=max(length, 1), height=10, fill=colour)
                 canvas.text(left + length + 6, y, worded(value), fill=FAINT if place else SPIKING)

@@ -1,16 +1,17 @@
 """One self-contained page, with its tables and figures as files beside it."""
 
+import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import msgspec
 
 from neurobgs.energy.results import EnergyReport
 from neurobgs.errors import UserError
 from neurobgs.files import PathLike, check_output, write_whole
-from neurobgs.report import figures, tables, wording
+from neurobgs.report import figures, tables, terminal, wording
 from neurobgs.report.comparison import Comparison
 from neurobgs.report.pictures import Scene, Snapshot
 
@@ -22,6 +23,7 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(tables=tables, wording=wording)
+_OWN_FILE = re.compile(r"accuracy\.svg|(energy|rates|timeline)-\d+\.svg|layers-\d+\.csv")
 
 
 class Page:
@@ -31,7 +33,7 @@ class Page:
         path = Path(output)
         if path.suffix.lower() not in (".html", ".htm"):
             raise UserError(f"{path}: a report is a web page. End its name with .html.")
-        paths = [each for each in inputs if isinstance(each, str | Path)]
+        paths = [each for each in inputs if isinstance(each, str | os.PathLike)]
         self.html, self.json, self.csv = (
             check_output(path.with_suffix(suffix), overwrite=overwrite, inputs=paths)
             for suffix in (path.suffix, ".json", ".csv")
@@ -81,7 +83,7 @@ class Page:
             if report.steps:
                 files[self.folder / f"rates-{number}.svg"] = figures.rate_bars(report)
                 files[self.folder / f"timeline-{number}.svg"] = figures.timeline(report)
-        files[self.json] = msgspec.json.format(msgspec.json.encode(result)).decode()
+        files[self.json] = terminal.as_json(result)
         drawn = {path.stem: text for path, text in files.items() if path.suffix == ".svg"}
         # The page is written last, so that one that exists has all its files.
         files[self.html] = _TEMPLATES.get_template("page.html").render(
@@ -89,3 +91,6 @@ class Page:
         )
         for path, text in files.items():
             write_whole(path, text.encode("utf-8", errors="replace"))
+        for path in self.folder.iterdir():
+            if path not in files and _OWN_FILE.fullmatch(path.name):
+                path.unlink()  # An earlier report's, which this one has no counterpart of.

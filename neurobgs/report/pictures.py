@@ -71,7 +71,12 @@ class Snapshot:
             chosen = counts[np.argsort(-counts.std(axis=(1, 2), dtype=np.float32))[:4]]
             tiles = np.zeros((4, *counts.shape[1:]), np.uint8)
             tiles[: len(chosen)] = chosen * (255 // self.steps)
-            mosaic = np.block([[tiles[0], tiles[1]], [tiles[2], tiles[3]]])
+            size = MOST_WIDTH // 2 - 2, max(1, MOST_WIDTH // 2 * tiles.shape[1] // tiles.shape[2])
+            framed = [
+                np.pad(cv2.resize(tile, size, interpolation=cv2.INTER_AREA), 1, constant_values=255)
+                for tile in tiles
+            ]
+            mosaic = np.block([framed[:2], framed[2:]])
             outputs.append(Picture(name, _embedded(mosaic)))
         return outputs
 

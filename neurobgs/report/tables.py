@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
-from neurobgs.energy.results import EnergyReport, LayerReport
+from neurobgs.energy.results import Energies, EnergyReport, LayerReport
 from neurobgs.evaluation.tables import Cell, csv_table
 from neurobgs.report.comparison import Comparison, Method
 from neurobgs.report.wording import (
@@ -95,15 +95,17 @@ def activity_table(report: EnergyReport) -> Table:
 
 def energy_table(report: EnergyReport) -> Table:
     def row(name: str, part: LayerReport | EnergyReport) -> dict[str, str]:
-        cells = {"Layer": name}
+        cells = {"Layer, µJ": name}
         for key, title in ENERGIES.items():
-            cells[title] = energy(getattr(part.energy_pj, key))
-            cells[f"Twin, {key.replace('_', ' ')}"] = energy(
-                getattr(part.twin_energy_pj, key, None)
-            )
+            cells[title] = _microjoules(part.energy_pj, key)
+            cells[f"Twin, {key.replace('_', ' ')}"] = _microjoules(part.twin_energy_pj, key)
         return cells
 
     return Table.of([*(row(each.name, each) for each in report.layers), row("Total", report)])
+
+
+def _microjoules(energies: Energies | None, key: str) -> str:
+    return f"{getattr(energies, key) / 1e6:,.3f}" if energies else ABSENT
 
 
 def hardware_table(report: EnergyReport) -> Table:

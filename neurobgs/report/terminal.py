@@ -1,9 +1,17 @@
 """Results as text for the terminal."""
 
+import json
+
+import msgspec
+
 from neurobgs.energy.results import EnergyReport
 from neurobgs.evaluation.tables import text_table
 from neurobgs.report import tables, wording
 from neurobgs.report.comparison import Comparison
+
+
+def as_json(result: EnergyReport | Comparison) -> str:
+    return json.dumps(msgspec.to_builtins(result))
 
 
 def energy_text(report: EnergyReport) -> str:

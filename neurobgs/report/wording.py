@@ -64,39 +64,37 @@ def throughput(power: Power) -> str:
 def energy_verdict(report: EnergyReport) -> list[str]:
     """The headline, then what qualifies it."""
     own, twin = report.energy_pj, report.twin_energy_pj
-    if twin is None or report.schedule is None:
+    if twin is None:
         lines = [
-            f"{report.model} needs {energy(own.counted)} a frame.",
-            f"It does not spike, so every frame costs {whole(report.macs)} multiply-adds. "
-            f"In int8, with its memory traffic, it needs {energy(own.with_memory)}.",
+            f"This ANN needs {energy(own.counted)} a frame.",
+            f"As {report.model} does not spike, every frame costs {whole(report.macs)} "
+            f"multiply-adds. In int8, with its memory traffic, it needs {energy(own.with_memory)}.",
         ]
     else:
-        lost = "The ANN wins: " if own.counted >= twin.counted else ""
+        outcome = ratio(own.counted, twin.counted)
         lines = [
-            f"{lost}{report.model} needs {ratio(own.counted, twin.counted)} energy "
-            "than its ANN twin.",
-            f"Counted, a frame takes {energy(own.counted)} against {energy(twin.counted)}, "
-            f"at an AvRs of {percent(report.avrs)} ({percent(report.avrs_per_step)} a step).",
-            _memory_verdict(report, report.schedule),
+            f"Spiking needs {outcome} energy than its ANN twin."
+            if own.counted < twin.counted
+            else f"The ANN twin wins: spiking needs {outcome} energy.",
+            f"Counted, {report.model} takes {energy(own.counted)} a frame against "
+            f"{energy(twin.counted)}, at an AvRs of {percent(report.avrs)} "
+            f"({percent(report.avrs_per_step)} a step).",
+            _memory_verdict(report),
         ]
     if report.uncounted:
         lines.append(f"Not counted: {', '.join(report.uncounted)}.")
     return lines
 
 
-def _memory_verdict(report: EnergyReport, best: str) -> str:
+def _memory_verdict(report: EnergyReport) -> str:
     twin = report.memory_pj["ann"].total
     totals = {way: each.total for way, each in report.memory_pj.items() if way != "ann"}
     outcomes = " and ".join(
-        f"{ratio(total, twin)} {WAYS[way].lower()}" for way, total in totals.items()
+        f"{ratio(total, twin)} when run {WAYS[way].lower()}" for way, total in totals.items()
     )
-    if totals[best] >= twin:
-        winner = "the int8 ANN wins"
-    elif max(totals.values()) >= twin:
-        winner = f"spiking wins only {WAYS[best].lower()}"
-    else:
-        winner = "spiking wins"
-    return f"With memory traffic, {winner}: the spiking network needs {outcomes}."
+    if min(totals.values()) >= twin:
+        return f"With memory traffic, the int8 ANN wins: spiking needs {outcomes}."
+    return f"With memory traffic, against an int8 ANN, it needs {outcomes}."
 
 
 def comparison_verdict(comparison: Comparison) -> list[str]:
