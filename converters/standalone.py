@@ -4,8 +4,10 @@ This source is copied into each export, so it imports nothing from NeuroBGS.
 """
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -44,7 +46,7 @@ class SpikingNetwork(nn.Module):
         raise NotImplementedError
 
     def fire(self, neurons: nn.Module, currents: Tensor, initial: int) -> Tensor:
-        """Currents [T, N, C, h, w] to spikes, from a fresh membrane."""
+        """Currents [T, ...] to spikes, from a fresh membrane."""
         raise NotImplementedError
 
     def forward(self, planes: Tensor) -> Tensor:
@@ -58,19 +60,21 @@ class SpikingNetwork(nn.Module):
         spikes: dict[str, Tensor] = {}
 
         def inputs(layer: Layer) -> Tensor:
-            parts = [spikes[name] for name in layer.inputs]
-            return torch.cat(parts, 2) if len(parts) > 1 else parts[0]
+            """[T·N, C, h, w]"""
+            parts = [spikes[name].flatten(0, 1) for name in layer.inputs]
+            return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
         for layer, synapses, neurons in zip(self.layers, self.synapses, self.neurons, strict=False):
             # The planes are the same at every step, so their current is computed once.
-            sequence = inputs(layer) if spikes else padded[None]
-            currents = synapses(sequence.flatten(0, 1))
+            currents = synapses(inputs(layer) if spikes else padded)
             if layer.pool > 1:
                 currents = nn.functional.max_pool2d(currents, layer.pool)
-            currents = currents.unflatten(0, sequence.shape[:2]).expand(self.steps, -1, -1, -1, -1)
-            spikes[layer.name] = self.fire(neurons, currents, layer.initial)
+            # Channels stay last in memory throughout, which is fastest on a CPU.
+            currents = currents.permute(0, 2, 3, 1).unflatten(0, (-1, len(planes)))
+            fired = self.fire(neurons, currents.expand(self.steps, -1, -1, -1, -1), layer.initial)
+            spikes[layer.name] = fired.permute(0, 1, 4, 2, 3)
         readout = self.synapses[-1]
-        logits = readout(inputs(self.layers[-1]).sum(0))
+        logits = readout(inputs(self.layers[-1]).unflatten(0, (self.steps, -1)).sum(0))
         logits += (self.steps - 1) * readout.get_parameter("bias")[:, None, None]
         return logits[:, :, :height, :width], spikes
 
@@ -82,5 +86,11 @@ def convolution(layer: Layer, weights: Mapping[str, NDArray]) -> nn.Module:
     kind = nn.ConvTranspose2d if layer.transposed else nn.Conv2d
     channels = weight.shape[0 if layer.transposed else 1], len(bias)
     module = kind(*channels, weight.shape[2], layer.stride, layer.padding, device="meta")
+    weight = weight.contiguous(memory_format=torch.channels_last)
     module.load_state_dict({"weight": weight, "bias": bias}, assign=True)
     return module
+
+
+def read_weights(source: str) -> dict[str, NDArray]:
+    with np.load(Path(source).with_suffix(".npz"), allow_pickle=False) as arrays:
+        return dict(arrays)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -69,29 +70,13 @@ class TorchRuntime:
 
 
 def open_runtime(name: str, model: Model, threads: int | None = None) -> OnnxRuntime | TorchRuntime:
-    """A spiking model's logits are the engine's integers, in float32; an ANN's are real."""
-    if name == "onnx" and model.onnx is not None:
-        return OnnxRuntime(model.onnx, threads)
+    """For a name that `open_backend` has checked. Spiking logits are integers in float32."""
     if model.graph is None:
-        raise UserError(
-            f"The {name} back end runs spiking models, and this one is {model.kind!r}. "
-            "Use the onnx back end."
-        )
+        return OnnxRuntime(model.onnx or b"", threads)
+    converter = getattr(import_module(f"neurobgs.converters.to_{name}"), f"to_{name}")
     if name == "onnx":
-        from neurobgs.converters.to_onnx import to_onnx
-
-        return OnnxRuntime(to_onnx(model.graph).SerializeToString(), threads)
-    if name == "spikingjelly":
-        from neurobgs.converters.to_spikingjelly import to_spikingjelly
-
-        return TorchRuntime(to_spikingjelly(model.graph), threads)
-    if name == "snntorch":
-        from neurobgs.converters.to_snntorch import to_snntorch
-
-        return TorchRuntime(to_snntorch(model.graph), threads)
-    raise UserError(
-        f"There is no back end {name!r}. Choose engine, onnx, spikingjelly or snntorch."
-    )
+        return OnnxRuntime(converter(model.graph).SerializeToString(), threads)
+    return TorchRuntime(converter(model.graph), threads)
 
 
 @contextmanager

@@ -1,0 +1,72 @@
+"""Threshold calibration: the ANN twin's weights, rescaled so that spike counts stand for ReLUs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from neurobgs.graph import Planes
+from neurobgs.saen.layers import Synapses
+from neurobgs.saen.network import Autoencoder
+
+SAMPLES_PER_FRAME = 1024
+CANDIDATES = 24
+SMALLEST_SHARE = 0.25
+"""Of the layer's threshold, for one channel: a layer's weights share one 8-bit scale."""
+
+
+@torch.no_grad()
+def calibrate(network: Autoencoder, frames: Sequence[Planes]) -> None:
+    """Give each channel the threshold that loses least when its activation is rounded to 0…T.
+
+    Thresholds stay 1: a channel's drive is divided by its threshold, and the weights that read
+    it are multiplied, which leaves the ANN as it was.
+    """
+    topology = network.topology
+    network.set_mode("relu").eval()
+    thresholds = {
+        name: _best_thresholds(values, topology.steps)
+        for name, values in _activations(network, frames).items()
+    }
+    synapses = [module for module in network.modules() if isinstance(module, Synapses)]
+    for spec, layer in zip(topology.layers, synapses, strict=True):
+        # A view as [out, in, k, k].
+        weight = layer.conv.weight.transpose(0, 1) if spec.transposed else layer.conv.weight
+        if spec is not topology.layers[0]:
+            weight *= torch.cat([thresholds[name] for name in spec.inputs]).view(-1, 1, 1)
+        if spec.name in thresholds:
+            last = layer.norm or layer.conv
+            gains = last.weight if layer.norm else weight
+            gains /= thresholds[spec.name].view(-1, *[1] * (gains.ndim - 1))
+            last.get_parameter("bias").div_(thresholds[spec.name])
+
+
+def _activations(network: Autoencoder, frames: Sequence[Planes]) -> dict[str, Tensor]:
+    """For each layer, [channels, samples] from places all over the frames."""
+    rng, samples = np.random.default_rng(0), []
+    for planes in frames:
+        height, width = planes.shape[1:]
+        padded_height, padded_width = network.topology.padded((height, width))
+        padding = (0, padded_width - width, 0, padded_height - height)
+        layers = network.run(functional.pad(torch.tensor(planes[None]).float(), padding)).counts
+        cells = {name: values[0].flatten(1) for name, values in layers.items()}
+        samples.append(
+            {
+                name: values[:, rng.integers(values.shape[1], size=SAMPLES_PER_FRAME)]
+                for name, values in cells.items()
+            }
+        )
+    return {name: torch.cat([sample[name] for sample in samples], 1) for name in samples[0]}
+
+
+def _best_thresholds(values: Tensor, steps: int) -> Tensor:
+    largest = values.amax(1).clamp(min=1e-3)
+    candidates = torch.logspace(-1.3, 0, CANDIDATES)[:, None] * largest / steps
+    errors = [
+        ((values / threshold).round().clamp(max=steps) * threshold - values).square().sum(1)
+        for threshold in candidates[..., None]
+    ]
+    best = candidates.gather(0, torch.stack(errors).argmin(0)[None])[0]
+    return best.clamp(min=SMALLEST_SHARE * float(best.mean()))

@@ -1,0 +1,64 @@
+"""`convert`: a model in another library's format, or the ANN twin as a spiking model."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from neurobgs.api.export import Export, export
+from neurobgs.api.export_formats import FORMATS
+from neurobgs.datasets.sources import open_source
+from neurobgs.errors import UserError
+from neurobgs.files import PathLike, check_output
+from neurobgs.model import Preprocessing
+from neurobgs.modelfile import ModelLike, load_model
+from neurobgs.topology import Size
+
+if TYPE_CHECKING:
+    from neurobgs.api.ann_to_saen import Conversion
+
+
+def convert(
+    model: ModelLike,
+    to: str,
+    output: PathLike,
+    *,
+    check: PathLike | None = None,
+    size: int | Size | None = None,
+    calibrate: PathLike | None = None,
+    labels: PathLike | None = None,
+    split: str | None = None,
+    split_seed: int = 0,
+    recipe: PathLike | dict[str, Any] | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+    overwrite: bool = False,
+) -> "Export | Conversion":
+    """Export `model` to "spikingjelly", "snntorch", "nir" or "onnx", or make it a "saen".
+
+    An export is run against the engine before it is kept: on 50 frames of the footage `check`, or
+    on generated planes. "saen" sets thresholds on the footage `calibrate` and, given labels, takes
+    tandem steps on the frames that the ANN was trained on, or on those of `split`.
+    """
+    if to != "saen" and to not in FORMATS:
+        raise UserError(f"There is no format {to!r}. Choose from {', '.join(FORMATS)}, saen.")
+    if to == "saen" and (check or not calibrate):
+        raise UserError("--to saen takes its footage from --calibrate SOURCE.")
+    if to != "saen" and (calibrate or labels or split or recipe):
+        raise UserError("--calibrate, --labels, --split and --recipe are only for --to saen.")
+    if seed < 0:
+        raise UserError(f"The seed must be 0 or more, not {seed}.")
+    given = (model, check, calibrate, labels, recipe)
+    inputs = [path for path in given if isinstance(path, str | os.PathLike)]
+    path = check_output(output, overwrite=overwrite, inputs=inputs)
+    files: list[Path] = FORMATS[to].files(path) if to in FORMATS else [path]
+    for companion in files[1:]:
+        check_output(companion, overwrite=overwrite, inputs=inputs)
+    loaded = load_model(model)
+    if size is not None:
+        loaded = replace(loaded, preprocessing=Preprocessing(loaded.preprocessing.planes, size))
+    if not calibrate:
+        return export(loaded, to, files, open_source(check)[0] if check else None)
+    from neurobgs.api.ann_to_saen import ann_to_saen
+
+    return ann_to_saen(loaded, path, calibrate, labels, split, split_seed, recipe, seed, device)

@@ -1,0 +1,144 @@
+"""For each format: its files, how they are written, and how they are run again to check them."""
+
+import base64
+import io
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from neurobgs.converters.metadata import describe, stored_background
+from neurobgs.converters.sources import joined_source
+from neurobgs.errors import UserError
+from neurobgs.graph import Planes, Trains, pack_train
+from neurobgs.model import Model
+
+Runner = Callable[[Planes], tuple[NDArray, Trains]]
+"""Planes to the logits and every spiking layer's trains."""
+
+_EXAMPLE = """Segments a video with a model that NeuroBGS exported to ONNX.
+
+    python THIS_FILE MODEL.onnx VIDEO FOLDER
+
+It needs only NumPy, OpenCV and ONNX Runtime.
+"""
+_IMPORTED = ("numpy", "snntorch", "spikingjelly", "torch")
+
+
+@dataclass(frozen=True)
+class Format:
+    files: Callable[[Path], list[Path]]
+    """The output, and what lies beside it."""
+    write: Callable[..., None]
+    """Takes the model and a path for each file."""
+    open: Callable[[Model, Path], dict[str, Runner]]
+    """By the name of what runs the written file."""
+
+
+def _source_files(output: Path) -> list[Path]:
+    if output.suffix != ".py":
+        raise UserError(f"{output}: this export is Python source, so its name must end in .py.")
+    if output.stem in _IMPORTED:
+        raise UserError(f"{output} would hide the library that it imports. Choose another name.")
+    return [output, output.with_suffix(".npz")]
+
+
+def _write_spikingjelly(model: Model, source: Path, weights: Path) -> None:
+    from neurobgs.converters.standalone_spikingjelly import SpikingJellyNetwork
+    from neurobgs.converters.to_source import write_source
+
+    write_source(SpikingJellyNetwork, model, source, weights)
+
+
+def _write_snntorch(model: Model, source: Path, weights: Path) -> None:
+    from neurobgs.converters.standalone_snntorch import SnnTorchNetwork
+    from neurobgs.converters.to_source import write_source
+
+    write_source(SnnTorchNetwork, model, source, weights)
+
+
+def _open_source(library: str, model: Model, path: Path) -> dict[str, Runner]:
+    from neurobgs.converters.to_source import read_source
+
+    return {library: partial(run_torch, read_source(path))}
+
+
+def _write_nir(model: Model, path: Path) -> None:
+    import nir
+
+    from neurobgs.converters.to_nir import to_nir
+
+    assert model.graph and isinstance(model.preprocessing.size, tuple)
+    network = to_nir(model.graph, model.preprocessing.size)
+    network.metadata |= describe(model) | stored_background(model)
+    content = io.BytesIO()  # HDF5 does not recover from a disk that fills up under it.
+    nir.write(content, network)
+    path.write_bytes(content.getbuffer())
+
+
+def _open_nir(model: Model, path: Path) -> dict[str, Runner]:
+    from neurobgs.converters.run_nir import IMPORTERS, NirNetwork
+
+    return {
+        f"{library}'s NIR importer": partial(run_torch, NirNetwork(path, library))
+        for library in IMPORTERS
+    }
+
+
+def _write_onnx(model: Model, path: Path, example: Path) -> None:
+    import onnx
+
+    from neurobgs.converters.to_onnx import to_onnx
+
+    network = to_onnx(model.graph) if model.graph else onnx.ModelProto.FromString(model.onnx or b"")
+    about = describe(model)
+    for name, planes in stored_background(model).items():
+        png = cv2.imencode(".png", planes.transpose(1, 2, 0))[1]
+        about[name] = base64.b64encode(png.tobytes()).decode()
+        about["host_step"] += " Here it is a PNG in base64, with the deviation as its alpha."
+    onnx.helper.set_model_props(network, about)
+    path.write_bytes(network.SerializeToString())
+    source = joined_source(_EXAMPLE, "standalone_host", "standalone_video")
+    example.write_text(source, encoding="utf-8")
+
+
+def _open_onnx(model: Model, path: Path) -> dict[str, Runner]:
+    from neurobgs.converters.to_onnx import SPIKES
+    from neurobgs.inference.runtimes import OnnxRuntime
+
+    runtime = OnnxRuntime(path.read_bytes())
+    names = [spec.name for spec in model.graph.topology.spiking_layers] if model.graph else []
+
+    def run(planes: Planes) -> tuple[NDArray, Trains]:
+        logits, *spikes = runtime.outputs(planes, ["logits", *(SPIKES + name for name in names)])
+        return logits[0], dict(zip(names, map(pack_train, spikes), strict=True))
+
+    return {"ONNX Runtime": run}
+
+
+def run_torch(network: Any, planes: Planes) -> tuple[NDArray, Trains]:
+    import torch
+
+    with torch.inference_mode():
+        logits, spikes = network.run(torch.from_numpy(planes[None].astype(np.float32)))
+    trains = {name: pack_train(sequence[:, 0].numpy()) for name, sequence in spikes.items()}
+    return logits[0].numpy(), trains
+
+
+FORMATS = {
+    "spikingjelly": Format(
+        _source_files, _write_spikingjelly, partial(_open_source, "SpikingJelly")
+    ),
+    "snntorch": Format(_source_files, _write_snntorch, partial(_open_source, "snnTorch")),
+    "nir": Format(lambda output: [output], _write_nir, _open_nir),
+    "onnx": Format(
+        lambda output: [output, output.with_name(f"{output.stem}_segment.py")],
+        _write_onnx,
+        _open_onnx,
+    ),
+}

@@ -1,0 +1,82 @@
+"""`neurobgs convert`"""
+
+import argparse
+import shlex
+from typing import TYPE_CHECKING
+
+from neurobgs.cli import options
+
+if TYPE_CHECKING:
+    from neurobgs.api.ann_to_saen import Conversion
+    from neurobgs.api.export import Export
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a model file, or builtin")
+    add("--to", required=True, choices=["spikingjelly", "snntorch", "nir", "onnx", "saen"])
+    add("-o", "--output", required=True, metavar="FILE", help="a .py, .nir, .onnx or model file")
+    add("--check", metavar="SOURCE", help="check the export on 50 frames of this footage")
+    options.add_size(parser)
+    add("--calibrate", metavar="SOURCE", help="for saen: footage to set the thresholds on")
+    options.add_labels(parser)
+    add("--split", help="frames for the tandem steps, as in train (default: the ANN's own)")
+    add("--split-seed", type=int, default=0, metavar="N")
+    add("--recipe", metavar="FILE.toml", help="changes to the tandem steps")
+    add("--seed", type=int, default=0, metavar="N")
+    add("--device", default="cpu", help="for the tandem steps: cpu (default), cuda, ...")
+    options.add_overwrite(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import msgspec
+
+    from neurobgs.api.convert import convert
+    from neurobgs.api.export import Export
+
+    result = convert(**{k: v for k, v in vars(arguments).items() if k not in ("verb", "json")})
+    if arguments.json:
+        print(msgspec.json.encode(result, enc_hook=str).decode())
+    elif isinstance(result, Export):
+        _print_export(result, "frames" if arguments.check else "generated frames")
+    else:
+        _print_conversion(result, arguments.calibrate)
+
+
+def _print_export(result: "Export", frames: str) -> None:
+    print(f"Saved {' and '.join(map(str, result.files))}.")
+    same = "the same logits as the model"
+    if result.spikes is not None:
+        same = f"the same spikes ({result.spikes:,}), logits and masks as the engine"
+    for runtime in result.checked_in:
+        print(f"Checked in {runtime} on {result.frames} {frames}: exactly {same}.")
+    first = result.files[0]
+    if result.to == "onnx":
+        step = shlex.join(["python", str(result.files[1]), str(first), "VIDEO", "masks"])
+    elif result.to == "nir":
+        step = f"nir.read({str(first)!r}).metadata['running'] says how to run its stages."
+    else:
+        step = f"import {first.name} and call its load()."
+    print(f"Next: {step}")
+
+
+def _print_conversion(result: "Conversion", source: str) -> None:
+    def shown(score: float | None) -> str:
+        return "undefined" if score is None else f"{score:.4f}"
+
+    frames = f"{result.frames:,} " + (
+        "held-out frames" if result.held_out else "training frames (none is held out)"
+    )
+    print(f"Saved {result.path}.")
+    if result.same_pixels is None:
+        print(f"F-measure on {frames}:")
+        print(f"  before, as an ANN        {shown(result.ann_f_measure)}")
+        print(f"  with thresholds set      {shown(result.calibrated_f_measure)}")
+        print(f"  after the tandem steps   {shown(result.f_measure)}")
+    else:
+        print(
+            f"Agreement with the ANN on {frames}: F {shown(result.agreement)}, "
+            f"{result.same_pixels:.2%} of pixels. With --labels, tandem steps close the gap."
+        )
+    print(f"Next: {shlex.join(['neurobgs', 'energy', source, '-m', str(result.path)])}")
