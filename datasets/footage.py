@@ -14,7 +14,7 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.datasets.images import Pixels, read_frame
+from neurobgs.datasets.images import Pixels, read_image
 from neurobgs.errors import UserError
 
 Item = TypeVar("Item")
@@ -79,7 +79,7 @@ class FrameFolder(Footage):
 
     @cached_property
     def _first(self) -> NDArray:
-        return read_frame(self.paths[0])
+        return read_image(self.paths[0])
 
     @cached_property
     def size(self) -> Size:
@@ -100,12 +100,12 @@ class FrameFolder(Footage):
     def _spare_bits(self) -> int:
         """Cameras keep 10 to 14 bits in 16-bit files. One shift for all frames keeps them alike."""
         sample = self.paths[:: max(1, len(self.paths) // 8)]
-        peak = max(int(read_frame(path).max()) for path in sample)
+        peak = max(int(read_image(path).max()) for path in sample)
         return max(0, peak.bit_length() - 8)
 
     def read(self, index: int) -> Pixels:
         path = self.paths[index]
-        image = read_frame(path)
+        image = read_image(path)
         if image.shape != self._first.shape:
             raise UserError(
                 f"{path} is {describe_size(image.shape)}, but {self.paths[0].name} is "

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurobgs.errors import UserError
-from neurobgs.files import PathLike, write_whole
+from neurobgs.files import write_whole
 
 Pixels = NDArray[np.uint8]
 
@@ -71,13 +71,8 @@ def check_pixels(name: object, height: int, width: int) -> None:
         )
 
 
-def read_frame(path: PathLike) -> NDArray:
-    """BGR, as deep as the file is."""
-    return read_image(Path(path), cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH)
-
-
-def read_image(path: Path, flags: int) -> NDArray:
-    """Decode with OpenCV, which applies the EXIF orientation."""
+def read_image(path: Path, flags: int = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH) -> NDArray:
+    """By default BGR, as deep as the file is. OpenCV applies the EXIF orientation."""
     content = read_bytes(path)
     if content.startswith(b"\x89PNG"):  # A small PNG can unpack to gigabytes.
         check_pixels(path, int.from_bytes(content[20:24]), int.from_bytes(content[16:20]))

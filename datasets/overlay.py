@@ -56,7 +56,7 @@ class VideoWriter:
     def _encode(self, stream: av.VideoStream, picture: av.VideoFrame | None) -> None:
         for packet in stream.encode(picture):
             packet.duration = round(1 / self._rate / _TICK)  # Only the last one's is kept.
-            stream.container.mux(packet)  # type: ignore[union-attr]
+            stream.container.mux(packet)  # type: ignore[attr-defined]
 
     @contextmanager
     def _reporting_failure(self) -> Iterator[None]:

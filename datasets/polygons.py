@@ -220,7 +220,7 @@ def _outline(sheet: _Sheet, annotation: _Annotation, value: int) -> list[Stroke]
         if min(runs, default=-1) < 0 or sum(runs) != sheet.size[0] * sheet.size[1]:
             raise sheet.error("has run lengths that do not fill the frame. Export it again")
         return [partial(_fill_runs, np.array(runs, np.int32), value)]
-    polygons = [part for part in outline if isinstance(part, list)]
+    polygons: list[Sequence] = [part for part in outline if isinstance(part, list)]
     if polygons and len(polygons) < len(outline):
         raise sheet.error("has a segmentation that mixes lists and numbers. Export it again")
     return [sheet.polygon(polygon, value) for polygon in polygons or [outline]]

@@ -1,0 +1,152 @@
+import struct
+import threading
+import zlib
+
+import numpy as np
+import pytest
+from footage import save, scene, write_images, write_video
+from PIL import Image
+
+from neurobgs import UserError
+from neurobgs.datasets.sources import open_source
+
+FRAMES, _ = scene(30, (64, 96), speed=3)
+
+
+def images(source):
+    (clip,) = open_source(source)
+    return [frame.image for frame in clip.frames()]
+
+
+def closest(image):
+    return int(np.argmin([np.abs(image.astype(int) - frame).sum() for frame in FRAMES]))
+
+
+@pytest.mark.parametrize(
+    ("codec", "suffix"),
+    [
+        ("libx264", "mp4"),
+        ("libx265", "mov"),
+        ("libsvtav1", "mkv"),
+        ("libvpx-vp9", "webm"),
+        ("mjpeg", "avi"),
+    ],
+)
+def test_each_codec_gives_every_frame_in_order(tmp_path, codec, suffix):
+    video = write_video(tmp_path / f"vidéo 1:2.{suffix}", FRAMES[:8], codec, crf=15)
+    (clip,) = open_source(video)
+    frames = list(clip.frames())
+    assert [closest(frame.image) for frame in frames] == list(range(8))
+    assert [frame.time for frame in frames] == pytest.approx(np.arange(8) / 25)
+    assert (clip.fps, frames[7].name, len(clip.footage.names)) == (25, "000007", 8)
+
+
+def test_a_phone_clip_is_turned_upright(tmp_path):
+    stored = [np.ascontiguousarray(np.rot90(frame)) for frame in FRAMES[:3]]
+    video = write_video(tmp_path / "phone.mp4", stored, crf=10, rotation=-90)
+    assert np.abs(images(video)[1].astype(int) - FRAMES[1]).mean() < 4
+
+
+def test_a_variable_frame_rate_keeps_its_times(tmp_path):
+    times = [0, 40, 50, 300, 340, 1000]
+    (clip,) = open_source(write_video(tmp_path / "a.mkv", FRAMES[:6], times=times))
+    assert [round(1000 * frame.time) for frame in clip.frames()] == times
+
+
+def test_a_truncated_video_gives_its_first_frames_and_then_says_so(tmp_path):
+    video = write_video(tmp_path / "cut.mp4", FRAMES, crf=5, movflags="faststart")
+    video.write_bytes(video.read_bytes()[: video.stat().st_size * 2 // 3])
+    found = []
+    with pytest.raises(UserError, match=r"cut\.mp4 is cut short"):
+        found.extend(closest(frame.image) for frame in open_source(video)[0].frames())
+    assert len(found) > 3
+    assert found == list(range(len(found)))
+
+
+def test_a_video_that_just_ends_early_is_reported(tmp_path, caplog):
+    video = write_video(tmp_path / "cut.mkv", FRAMES, "mjpeg")
+    video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
+    assert 5 < len(images(video)) < 20
+    assert "may be cut short" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["empty.mp4", "notes.txt", "model.bin"])
+def test_a_file_that_is_no_video_is_refused(tmp_path, name):
+    (tmp_path / name).write_text("" if "empty" in name else "some words\n" * 500)
+    with pytest.raises(UserError, match=name):
+        images(tmp_path / name)
+
+
+def test_a_folder_is_read_in_natural_order_without_its_strays(tmp_path):
+    folder = tmp_path / "街 cam"
+    for number in range(12):
+        save(folder / f"f{number}.{('png', 'PNG', 'Bmp')[number % 3]}", FRAMES[number][..., ::-1])
+    save(folder / "preview.jpg", FRAMES[0][:9])
+    for stray in ("Thumbs.db", "._f1.png", "notes.txt"):
+        (folder / stray).write_text("stray")
+    assert np.array_equal(images(folder), FRAMES[:12])
+
+
+def test_grey_alpha_and_turned_frames_become_upright_bgr(tmp_path):
+    rgb, turn = FRAMES[0][..., ::-1], Image.Exif()
+    turn[0x0112] = 6
+    save(tmp_path / "1.png", rgb[..., 0])
+    save(tmp_path / "2.png", np.dstack([rgb, np.full(rgb.shape[:2], 255, np.uint8)]))
+    save(tmp_path / "3.jpg", np.rot90(rgb), exif=turn, quality=100, subsampling=0)
+    grey, alpha, turned = images(tmp_path)
+    assert np.array_equal(grey, np.dstack([rgb[..., 0]] * 3))
+    assert np.array_equal(alpha, FRAMES[0])
+    assert np.abs(turned.astype(int) - FRAMES[0]).max() < 6
+
+
+@pytest.mark.parametrize("shift", [8, 4])
+def test_sixteen_bit_frames_keep_their_contrast(tmp_path, shift):
+    greys = [frame[..., 2] for frame in FRAMES[:2]]
+    write_images(tmp_path, [grey.astype(np.uint16) << shift for grey in greys])
+    assert np.array_equal([image[..., 0] for image in images(tmp_path)], greys)
+
+
+def test_a_corrupt_frame_stops_the_clip_at_that_frame(tmp_path):
+    bad = write_images(tmp_path, FRAMES, "{}.jpg") / "20.jpg"
+    bad.write_bytes(bad.read_bytes()[:900])
+    names = []
+    with pytest.raises(UserError, match=r"20\.jpg is damaged"):
+        names.extend(frame.name for frame in open_source(tmp_path)[0].frames())
+    assert names == [str(number) for number in range(20)]
+
+
+def test_a_frame_of_another_size_is_named(tmp_path):
+    write_images(tmp_path, [FRAMES[0], FRAMES[1][:40]])
+    with pytest.raises(UserError, match=r"000001\.png is 96×40"):
+        images(tmp_path)
+
+
+def test_a_huge_frame_is_refused_from_its_header(tmp_path):
+    content = bytearray(save(tmp_path / "1.png", FRAMES[0]).read_bytes())
+    content[16:24] = struct.pack(">II", 30_000, 30_000)
+    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
+    (tmp_path / "1.png").write_bytes(content)
+    with pytest.raises(UserError, match="over the limit"):
+        images(tmp_path)
+
+
+def test_empty_and_missing_sources_are_named(tmp_path):
+    with pytest.raises(UserError, match="holds no frames"):
+        open_source(tmp_path)
+    with pytest.raises(UserError, match="no such file"):
+        open_source(tmp_path / "absent")
+
+
+def test_leaving_a_clip_early_ends_its_thread(tmp_path):
+    before = set(threading.enumerate())
+    frames = open_source(write_images(tmp_path, FRAMES))[0].frames()
+    next(frames)
+    frames.close()
+    assert set(threading.enumerate()) <= before
+
+
+def test_real_videos_are_counted_by_decoding(data):
+    demo, long = open_source(data / "videos")
+    times = [frame.time for frame in long.frames()]
+    assert (len(demo.footage.names), demo.footage.size, len(times)) == (51, (48, 48), 748)
+    assert np.diff(times) == pytest.approx(0.04)
