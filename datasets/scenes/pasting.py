@@ -23,7 +23,7 @@ class Lighting:
 
     @classmethod
     def random(cls, rng: Generator) -> "Lighting":
-        depth = rng.uniform(*((0.02, 0.3), (0.2, 0.55), (0.45, 0.8))[rng.integers(3)])
+        depth = rng.uniform(*((0.02, 0.3), (0.2, 0.55), (0.5, 0.88))[rng.integers(3)])
         skylight = rng.uniform(-0.06, 0.2) * depth * np.array([1, 0, -0.7])
         return cls(
             shear=rng.normal(0, 0.8),

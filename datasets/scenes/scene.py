@@ -145,13 +145,14 @@ class Scene:
 
 
 class _Camera:
-    """Exposure, haze, focus, sensor noise and JPEG; some cameras see only grey."""
+    """Exposure, haze, focus, jitter, sensor noise and JPEG; some cameras see only grey."""
 
     def __init__(self, rng: Generator, wide: Size) -> None:
         self.rng = rng
         self.gain = (1.0, 1.0, 1.0, spread(rng, 0.3, 1), spread(rng, 1, 2))[rng.integers(5)]
         self.haze = rng.uniform(0, 0.5) * (rng.random() < 0.3)
         self.flicker = spread(rng, 0.001, 0.02)
+        self.jitter = spread(rng, 0.05, 0.5) * (rng.random() < 0.3)
         self.grey = rng.random() < 0.12
         self.focus = rng.uniform(-0.6, 1.0)
         self.quality = int(rng.uniform(30, 125))
@@ -161,6 +162,9 @@ class _Camera:
 
     def film(self, picture: Field) -> NDArray:
         gain = self.gain * (1 - self.haze) * (1 + self.flicker * self.rng.normal())
+        if self.jitter:  # Each line of analogue video starts a little early or late.
+            lag = self.jitter * self.rng.standard_normal((len(picture), 1, 1), np.float32)
+            picture = picture + lag * cv2.Sobel(picture, -1, 1, 0, ksize=1, scale=0.5)
         if self.focus < -0.2:  # Sharpened, with haloes.
             picture = cv2.addWeighted(picture, 1 - self.focus, blurred(picture, 1), self.focus, 0)
         noisy = _window(self.rng, self.noise, picture.shape[:2])
@@ -169,7 +173,8 @@ class _Camera:
         )
         if self.grey:
             exposed = cv2.cvtColor(cv2.cvtColor(exposed, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
-        return compressed(exposed, self.quality) if self.quality < 100 else exposed
+        quality = self.quality - int(self.rng.integers(8))
+        return compressed(exposed, quality) if self.quality < 100 else exposed
 
 
 def compressed(image: NDArray, quality: int) -> NDArray:

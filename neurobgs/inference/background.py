@@ -20,19 +20,21 @@ from neurobgs.inference.background_ghosts import COARSE
 from neurobgs.inference.background_pixels import AGE, COUNT, DEVIATION, PLANES, Picture
 from neurobgs.topology import Size
 
-OPERATIONS_PER_PIXEL = 15
+OPERATIONS_PER_PIXEL = 14
+"""Multiply-adds a frame at 25 frames a second, counting a lone add or multiply as one: 8 for the
+planes, a fifth of a review's 25, and 1 for the sampled searches."""
 STATE_BYTES_PER_PIXEL = 10
+"""Read in an average frame: the reference's 4, and a fifth of the 28 that only a review reads."""
 
 DEFAULT_FPS = 25.0
 HOLD_SECONDS = 120.0
 REVIEW_SECONDS = 0.2
 MEMORY_SECONDS = 6.0
-UPHEAVAL_SECONDS = 0.75
 RECOGNITION_SECONDS = 0.3
 WARM_UP_FRAMES = 12
 STORED_OBSERVATIONS = 20
 UNSEEN_DEVIATION = 48
-SAME_SCENE = 0.25
+SAME_SCENE = 0.3
 
 WRONG_SCENE = (
     "This model was trained on another scene, so its masks will be poor here. Use the built-in "
@@ -72,9 +74,12 @@ class Background:
         self._started = False
         fixed = not state or bool(np.all(state.get("fixed", True)))
         self._drift = camera.Drift() if fixed else None
-        self._unrecognised = 0.0 if state and fixed else None
+        self._expected: Picture | None = None
+        self._unrecognised = 0.0
         if state:
-            self._start(np.stack([cv2.resize(plane, size[::-1]) for plane in _checked(state)]))
+            stored = np.stack([cv2.resize(plane, size[::-1]) for plane in _checked(state)])
+            self._start(stored)
+            self._expected = camera.thumbnail(stored) if fixed else None
 
     def observe(self, frame: Picture, learning_rate: float = -1) -> NDArray[np.int8]:
         """The planes of a planar BGR frame, in a buffer that the next call overwrites.
@@ -85,9 +90,7 @@ class Background:
         frame = np.ascontiguousarray(frame)
         if not self._started or learning_rate >= 1:
             self._start(frame)
-        self._corner = camera.locate(frame[1], self._canvas[1], *self._corner)
-        self._reference[:] = self._view(self._canvas)
-        gains = camera.exposure(frame, self._reference, self._covered)
+        gains = self._align(frame)
         relit = gains.tolist() != [1, 1, 1]
         if relit:
             pixels.relight(self._reference, frame, gains)
@@ -114,6 +117,20 @@ class Background:
         (top, left), (height, width) = self._corner, self.size
         return canvas[:, top : top + height, left : left + width]
 
+    def _align(self, frame: Picture) -> NDArray[np.float32]:
+        """Fetch the reference from where the frame lies. Gives the frame's gains over it."""
+        self._reference[:] = self._view(self._canvas)
+        gains = camera.exposure(frame, self._reference, self._covered)
+        green = (
+            frame[1] if gains[1] == 1 else cv2.convertScaleAbs(frame[1], alpha=1 / float(gains[1]))
+        )
+        corner = camera.locate(green, self._canvas[1], *self._corner)
+        if corner == self._corner:
+            return gains
+        self._corner = corner
+        self._reference[:] = self._view(self._canvas)
+        return camera.exposure(frame, self._reference, self._covered)
+
     def _start(self, picture: Picture) -> None:
         """Begin afresh from a frame, or from a stored picture with its deviation."""
         stored, margin = len(picture) > DEVIATION, self._margin
@@ -129,20 +146,21 @@ class Background:
         self._earlier, self._former = self._canvas[:3].copy(), np.zeros_like(self._canvas)
         self._covered: NDArray = np.zeros(self.size, np.uint8)
         self._still = np.zeros(self._covered[COARSE].shape, np.float32)
-        self._waited, self._upheaval, self._started = 0, 0.0, True
+        self._waited, self._upheaval, self._started = 0, camera.Upheaval(), True
 
     def _review(self, frame: Picture, relit: bool) -> None:
         seconds, self._waited = self._waited / self._fps, 0
         self._observations += 1
         surprising = self._planes[pixels.SURPRISE] >= pixels.SURPRISING
         blobs = cv2.medianBlur(surprising.view(np.uint8), 3)
-        self._covered = cv2.dilate(blobs, _HALO)
+        self._covered = blobs + cv2.dilate(blobs, _HALO)
         changed, earlier = np.ascontiguousarray(blobs[COARSE]), self._view(self._earlier)
         ghosts.time_rest(frame, earlier, self._reference, changed, self._still, seconds)
         earlier[:] = frame
         if self._drift and not self.trouble and self._drift.travelling(frame, seconds):
             self.trouble = MOVING_CAMERA
-        if self._is_another_scene(frame, seconds) or self._is_upheaval(changed, seconds):
+        upheaval = self._upheaval.happened(changed, self._still, self._reference, seconds)
+        if self._is_another_scene(frame, seconds) or upheaval:
             self._start(frame)
             return
         if relit:
@@ -161,46 +179,34 @@ class Background:
             rim = cv2.dilate(wrong, _HALO[:5, :5]) > changed
             ghosts.forget(wrong | rim, self._reference, former, memory)
 
-    def _is_upheaval(self, changed: NDArray, seconds: float) -> bool:
-        """Lights or a knock change nearly every part of the picture; an object leaves most alone."""
-        if np.count_nonzero(changed) < changed.size / 12:
-            self._upheaval = 0.0
-            return False
-        cells = cv2.resize(changed * 255, (8, 6), interpolation=cv2.INTER_AREA)
-        if np.count_nonzero(cells > 20) < 0.7 * cells.size:
-            self._upheaval = 0.0
-            return False
-        # A crowd is everywhere too, but it keeps moving.
-        settled = np.count_nonzero(self._still) > 0.7 * np.count_nonzero(changed)
-        self._upheaval += seconds * (1 if settled or cells.mean() > 128 else 0.1)
-        return self._upheaval >= max(UPHEAVAL_SECONDS, 1.5 * seconds)
-
     def _is_another_scene(self, frame: Picture, seconds: float) -> bool:
         """Whether the stored scene is still unrecognised after the footage's first moments."""
-        if self._unrecognised is None:
+        if self._expected is None:
             return False
-        likeness = camera.likeness(frame, self._reference)
-        if likeness is None:
-            return False
-        if likeness >= SAME_SCENE:
-            self._unrecognised = None
+        if (likeness := camera.likeness(camera.thumbnail(frame), self._expected)) is None:
             return False
         self._unrecognised += seconds
-        if self._unrecognised < RECOGNITION_SECONDS:
-            return False
-        self.trouble, self._unrecognised = WRONG_SCENE, None
-        return True
+        if likeness >= SAME_SCENE:
+            self._expected = None
+        elif self._unrecognised >= RECOGNITION_SECONDS:
+            self.trouble, self._expected = WRONG_SCENE, None
+            return True
+        return False
 
 
 def starting_state(frames: Sequence[Picture]) -> State:
-    """A scene's background from planar frames sampled over a period, with no labels."""
+    """A scene's background from planar frames sampled over a period, with no labels.
+
+    It notes whether the camera was fixed: a model that has learnt a moving one gives no warnings.
+    """
     stack = np.stack(frames)
     image = _median(stack)
-    alike = [camera.likeness(frame, image) for frame in stack]
-    fixed = np.quantile([1 if score is None else score for score in alike], 0.1) >= 1.5 * SAME_SCENE
     change = (np.maximum(stack, image) - np.minimum(stack, image)).max(axis=1)
     deviation = np.minimum(4.5 * _median(change) + 2, 255).astype(np.uint8)
-    return {"image": image, "deviation": deviation, "fixed": np.array([fixed])}
+    drift, scene = camera.Drift(), camera.thumbnail(image)
+    alike = [camera.likeness(camera.thumbnail(frame), scene) or 1 for frame in stack]
+    moving = np.quantile(alike, 0.1) < SAME_SCENE or any(drift.travelling(f, 1) for f in stack)
+    return {"image": image, "deviation": deviation, "fixed": np.array([not moving])}
 
 
 def _median(stack: Picture) -> Picture:

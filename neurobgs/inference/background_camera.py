@@ -80,60 +80,103 @@ def exposure(frame: Picture, reference: Picture, covered: Picture) -> NDArray[np
     return gains
 
 
-def _thumbnail(picture: Picture) -> NDArray:
+def thumbnail(picture: Picture) -> NDArray:
     return cv2.resize(cv2.blur(picture[1], (3, 3)), THUMBNAIL)
 
 
+def _edges(small: Picture) -> NDArray:
+    return cv2.morphologyEx(small, cv2.MORPH_GRADIENT, np.ones((3, 3)))
+
+
 def likeness(one: Picture, other: Picture) -> float | None:
-    """How far two pictures have their edges in the same places, whatever the light: up to 1.
+    """Up to 1: how far two thumbnails have the same edges, whatever the light or a small shift.
 
     None if either is too blank to tell.
     """
-    edges = []
-    for picture in (one, other):
-        strength = cv2.morphologyEx(_thumbnail(picture), cv2.MORPH_GRADIENT, np.ones((3, 3)))
-        edge = np.sqrt(strength, dtype=np.float32)
-        edges.append((edge - cv2.blur(edge, (13, 13))).ravel())
-    if min(edge.std() for edge in edges) < 0.25:
-        return None
-    return float(np.corrcoef(*edges)[0, 1])
+    patterns = []
+    for edges in (_edges(one), _edges(other)):
+        if np.count_nonzero(edges > 4) < edges.size / 50:
+            return None
+        strength = np.sqrt(edges, dtype=np.float32)
+        patterns.append(strength - cv2.blur(strength, (13, 13)))
+    return float(
+        cv2.matchTemplate(patterns[0], patterns[1][5:-5, 5:-5], cv2.TM_CCOEFF_NORMED).max()
+    )
+
+
+class Upheaval:
+    """Lights or a knock change nearly every detailed part of the picture, all at once, for good.
+
+    A crowd is everywhere too, but keeps moving; a traffic jam stands still, but builds up slowly.
+    """
+
+    CELLS = 8, 6
+    SECONDS = 0.75
+    USUAL_SECONDS = 3.0
+
+    def __init__(self) -> None:
+        self._usual = self._lasted = 0.0
+
+    def happened(
+        self, changed: Picture, still: NDArray, reference: Picture, seconds: float
+    ) -> bool:
+        count = np.count_nonzero(changed)
+        spread = self._spread(changed, reference) if count > changed.size / 30 else 0.0
+        sudden = spread > max(0.7, self._usual + 0.45)
+        self._usual += (spread - self._usual) * min(seconds / self.USUAL_SECONDS, 0.2)
+        if count > 0.7 * changed.size:
+            self._lasted += seconds
+        elif sudden:
+            self._lasted += seconds * (1 if np.count_nonzero(still) > 0.7 * count else 0.2)
+        else:
+            self._lasted = 0.0
+        return self._lasted >= max(self.SECONDS, 1.5 * seconds)
+
+    def _spread(self, changed: Picture, reference: Picture) -> float:
+        touched = cv2.resize(changed * 255, self.CELLS, interpolation=cv2.INTER_AREA) > 6
+        if touched.mean() < 0.4:
+            return float(touched.mean())
+        detailed = (
+            cv2.resize(_edges(thumbnail(reference)), self.CELLS, interpolation=cv2.INTER_AREA) > 12
+        )
+        return float(touched.sum() / (touched | detailed).sum())
 
 
 class Drift:
-    """Follows a grid of points to tell a camera that travels from one that shakes or is knocked."""
+    """Tells a camera that travels from one that shakes or is knocked: it keeps going one way."""
 
-    FAR = 0.015 * THUMBNAIL[0]
     LOOK_SECONDS = 0.19
-    MOVES = 6
-    MEMORY = 0.98
+    MOVES = 4
+    LOST = 0.25
+    """Two looks with less likeness than this are too far apart to follow."""
 
     def __init__(self) -> None:
         across, down = (np.linspace(0.1, 0.9, 6) * side for side in THUMBNAIL)
         self._points = np.array([(x, y) for x in across for y in down], np.float32)
-        self._travelled = np.zeros_like(self._points)
-        self._moves, self._waited = 0.0, self.LOOK_SECONDS
-        self._earlier: NDArray | None = None
+        self._steps = np.zeros_like(self._points)
+        self._moves, self._waited = 0, self.LOOK_SECONDS
+        self._earlier: Picture | None = None
 
     def travelling(self, frame: Picture, seconds: float) -> bool:
         self._waited += seconds
         if self._waited < self.LOOK_SECONDS:
             return False
-        self._waited = 0.0
-        earlier, now = self._earlier, _thumbnail(frame)
+        earlier, now, self._waited = self._earlier, thumbnail(frame), 0.0
+        if earlier is not None:
+            if np.count_nonzero(cv2.absdiff(earlier, now) > 3) < now.size / 5:
+                return False
+            self._moves = self._moves + 1 if self._went_on(earlier, now) else 0
         self._earlier = now
-        if earlier is None or np.count_nonzero(cv2.absdiff(earlier, now) > 3) < now.size / 6:
-            return False
+        return self._moves >= self.MOVES
+
+    def _went_on(self, earlier: Picture, now: Picture) -> bool:
         found, tracked, _ = cv2.calcOpticalFlowPyrLK(
             earlier, now, self._points, self._points.copy(), winSize=(11, 11), maxLevel=2
         )
-        usable = tracked.ravel() > 0
-        if usable.sum() < len(usable) / 2:
+        before, self._steps = self._steps, (found - self._points) * tracked
+        lengths = np.hypot(*self._steps.T)
+        onward = (before * self._steps).sum(axis=1) > 0.7 * lengths * np.hypot(*before.T)
+        going = np.count_nonzero(lengths > 0.1)
+        if going < max(len(lengths) / 3, 0.8 * tracked.sum()):
             return False
-        step = (found - self._points) * usable[:, None]
-        # Nearly every point must go, and most of them the same way as last time.
-        onward = (step * self._travelled).sum(axis=1)[usable] > 0
-        moved = np.sort(np.hypot(*step[usable].T))[usable.sum() // 5] > 0.06
-        self._moves = self._moves + 1 if moved and onward.mean() > 0.7 else self._moves / 2
-        self._travelled = self.MEMORY * self._travelled + step
-        far = np.sort(np.hypot(*self._travelled[usable].T))[usable.sum() // 5]
-        return bool(self._moves >= self.MOVES and far > self.FAR)
+        return bool(onward.sum() > 0.6 * going) or (likeness(earlier, now) or 1) < self.LOST

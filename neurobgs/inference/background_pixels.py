@@ -63,8 +63,9 @@ def learn(
     """Move the mean and deviation toward the frame, at 1/n of the way or at least `slowest`.
 
     The frame lies at `corner` in `memory` and in `canvas`, its rounded copy. Steps are clipped, so
-    an outlier moves little. A covered pixel learns a little for its first second, which lets new
-    sway in, and then not at all. A pixel whose count is 0 takes the frame's value.
+    an outlier moves little. `covered` is 2 in a blob of change and 1 beside one; there a pixel
+    learns little, which lets new sway in, and after a second in the blob not at all. A pixel whose
+    count is 0 takes the frame's value.
     """
     height, width = covered.shape
     rate, limit, largest = np.empty(width, f32), np.empty(width, f32), np.empty(width, f32)
@@ -77,8 +78,8 @@ def learn(
             known = count[x] > 0
             hidden = (covered[y, x] > 0) & known
             waned = max(age[x] * f32(0.5) - step, f32(0)) if known else f32(0)
-            age[x] = age[x] + step if hidden else waned
-            weight = (f32(0.2) if age[x] < f32(1) else f32(0)) if hidden else f32(1)
+            age[x] = age[x] + step if hidden & (covered[y, x] > 1) else waned
+            weight = (f32(0.15) if age[x] < f32(1) else f32(0)) if hidden else f32(1)
             count[x] += weight
             rate[x] = weight * max(f32(1) / count[x], floor)
         for x in range(width):
