@@ -1,6 +1,7 @@
 """`train`: footage and labels to a saved model."""
 
 import logging
+import os
 import time
 import zlib
 from collections.abc import Sequence
@@ -80,8 +81,12 @@ def train(
     own). `resume` continues an interrupted run from the checkpoint beside `output`.
     """
     began = time.perf_counter()
-    sources = [sources] if isinstance(sources, PathLike) else list(sources)
-    inputs = [path for path in (*sources, labels, recipe, start_from) if isinstance(path, PathLike)]
+    sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    inputs = [
+        path
+        for path in (*sources, labels, recipe, start_from)
+        if isinstance(path, str | os.PathLike)
+    ]
     path = check_output(output, overwrite=overwrite, inputs=inputs)
     checkpoint_path = path.with_name(path.name + ".checkpoint")
     if checkpoint_path.exists() and not (resume or overwrite):

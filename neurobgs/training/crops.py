@@ -1,8 +1,11 @@
 """Batches of crops, drawn toward the foreground and the places the network gets wrong."""
 
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from neurobgs.datasets.clip import IGNORE
@@ -34,6 +37,33 @@ class Batches(Section, frozen=True, kw_only=True):
         self.require(1, 4, "zoom", "contrast")
 
 
+class _Place(NamedTuple):
+    """Where a crop of `height` by `width` comes from."""
+
+    example: int
+    top: int
+    left: int
+    height: int
+    width: int
+    zoom: float
+    flip: bool
+
+    @property
+    def rows(self) -> NDArray:
+        return self.top + (np.arange(self.height) / self.zoom).astype(int)
+
+    @property
+    def columns(self) -> NDArray:
+        columns = self.left + (np.arange(self.width) / self.zoom).astype(int)
+        return columns[::-1] if self.flip else columns
+
+    def cut(self, image: NDArray) -> NDArray:
+        if self.zoom != 1:
+            return image[..., self.rows, :].take(self.columns, -1)
+        crop = image[..., self.top : self.top + self.height, self.left : self.left + self.width]
+        return crop[..., ::-1] if self.flip else crop
+
+
 class Crops(nn.Module):
     """A module so that `mistakes`, the wrong pixels last seen in each cell, is checkpointed."""
 
@@ -54,9 +84,9 @@ class Crops(nn.Module):
             outline[index] = np.where(share == 1, 0.25, share > 0)
         self.scored, self.outline = np.cumsum(scored, dtype=float), np.cumsum(outline, dtype=float)
         self.register_buffer("mistakes", torch.zeros(self.grid))
-        self.places: list[tuple[int, np.ndarray, np.ndarray]] = []
+        self.places: list[_Place] = []
 
-    def _cells(self, pixels: np.ndarray) -> np.ndarray:
+    def _cells(self, pixels: NDArray) -> NDArray:
         _, rows, columns = self.grid
         padded = np.zeros((rows * CELL, columns * CELL), np.float32)
         padded[: pixels.shape[0], : pixels.shape[1]] = pixels
@@ -64,68 +94,62 @@ class Crops(nn.Module):
 
     def draw(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """Float planes [N, C, H, W] and labels [N, H, W]."""
-        batches, (height, width) = self.batches, self.size
-        planes = np.zeros((batches.size, len(self.examples.planes[0]), height, width), np.int8)
-        labels = np.full((batches.size, height, width), IGNORE, np.uint8)
-        self.places = []
-        for slot, (index, *cell) in enumerate(self._cells_to_visit(rng)):
-            zoom = batches.zoom ** rng.uniform(-1, 1) if rng.random() < 0.5 else 1.0
-            spot = (np.array(cell) + rng.random(2)) * CELL
-            corner = spot - rng.uniform(0.2, 0.8, 2) * self.size / zoom
-            corner = np.clip(corner, 0, np.maximum(self.sizes[index] - self.size / zoom, 0)).round()
-            rows, columns = (
-                lines[lines < limit]
-                for start, length, limit in zip(corner, self.size, self.sizes[index], strict=True)
-                for lines in [(start + (np.arange(length) + 0.5) / zoom).astype(int)]
-            )
-            if batches.flip and rng.random() < 0.5:
-                columns = columns[::-1]
-            filled = np.s_[: len(rows), : len(columns)]
-            planes[slot, :, *filled] = self.examples.planes[index].take(rows, 1).take(columns, 2)
-            labels[slot, *filled] = self.examples.labels[index].take(rows, 0).take(columns, 1)
-            self.places.append((index, rows, columns))
+        batches, count = self.batches, self.batches.size
+        planes = np.zeros((count, len(self.examples.planes[0]), *self.size), np.int8)
+        labels = np.full((count, *self.size), IGNORE, np.uint8)
+        self.places = self._choose_places(rng)
+        for slot, place in enumerate(self.places):
+            label = place.cut(self.examples.labels[place.example])
+            filled = np.s_[: label.shape[0], : label.shape[1]]
+            labels[slot, *filled] = label
+            planes[slot, :, *filled] = place.cut(self.examples.planes[place.example])
         device = self.mistakes.device
         inputs = torch.from_numpy(planes).to(
             device, torch.float32, memory_format=torch.channels_last
         )
         if batches.contrast > 1:
-            gains = batches.contrast ** rng.uniform(-1, 1, (batches.size, 1, 1, 1))
+            gains = batches.contrast ** rng.uniform(-1, 1, (count, 1, 1, 1))
             inputs.mul_(torch.from_numpy(gains).to(inputs)).round_().clamp_(-128, 127)
         return inputs, torch.from_numpy(labels).to(device)
 
-    def _cells_to_visit(self, rng: np.random.Generator) -> np.ndarray:
-        batches = self.batches
-        mistakes = self.mistakes.view(-1)
-        wrong = mistakes.nonzero().view(-1)
-        kinds = rng.choice(3, batches.size, p=_shares(batches.foreground, batches.hard))
-        cells = _sample(self.scored, rng, batches.size)
+    def _choose_places(self, rng: np.random.Generator) -> list[_Place]:
+        batches, count = self.batches, self.batches.size
+        examples, *cell = np.unravel_index(self._choose_cells(rng), self.grid)
+        spots = (np.transpose(cell) + rng.random((count, 2))) * CELL
+        zooms = batches.zoom ** (rng.uniform(-1, 1, (count, 1)) * (rng.random((count, 1)) < 0.5))
+        spans, limits = self.size / zooms, self.sizes[examples]
+        corners = spots - rng.uniform(0.2, 0.8, (count, 2)) * spans
+        corners = np.clip(corners, 0, np.maximum(limits - spans, 0)).astype(int)
+        lengths = np.minimum(self.size, (limits * zooms).astype(int))
+        flips = batches.flip & (rng.random(count) < 0.5)
+        columns = examples, *corners.T, *lengths.T, zooms[:, 0], flips
+        return [_Place(*row) for row in zip(*(column.tolist() for column in columns), strict=True)]
+
+    def _choose_cells(self, rng: np.random.Generator) -> NDArray:
+        batches, mistakes = self.batches, self.mistakes.cpu().numpy().ravel()
+        kinds, cells = rng.random(batches.size), _sample(self.scored, rng, batches.size)
         if self.outline[-1]:
-            cells[kinds == 0] = _sample(self.outline, rng, batches.size)[kinds == 0]
-        if len(wrong):
-            picks = _sample(mistakes[wrong].sqrt().cumsum(0).cpu().numpy(), rng, batches.size)
-            cells[kinds == 1] = wrong.cpu().numpy()[picks][kinds == 1]
-        return np.transpose(np.unravel_index(cells, self.grid))
+            on_outline = kinds < batches.foreground + batches.hard
+            cells[on_outline] = _sample(self.outline, rng, on_outline.sum())
+        if len(wrong := np.flatnonzero(mistakes > 0)):
+            hard = kinds < batches.hard
+            cells[hard] = wrong[_sample(np.sqrt(mistakes[wrong]).cumsum(), rng, hard.sum())]
+        return cells
 
     def review(self, margin: Tensor, labels: Tensor) -> None:
         """Note where the last batch's log-odds [N, H, W] were wrong."""
         if not self.batches.hard:
             return
-        wrong = ((margin > 0) != labels) & (labels != IGNORE)
-        for crop, (index, rows, columns) in zip(wrong.cpu().numpy(), self.places, strict=True):
-            top, left = rows.min() // CELL, columns.min() // CELL
-            seen = np.zeros(
-                (rows.max() // CELL + 1 - top, columns.max() // CELL + 1 - left), np.float32
-            )
-            y, x = np.divmod(np.flatnonzero(crop), crop.shape[1])
-            np.add.at(seen, (rows[y] // CELL - top, columns[x] // CELL - left), 1)
-            self.mistakes[index, top : top + len(seen), left : left + seen.shape[1]] = (
-                torch.from_numpy(seen)
-            )
+        found, truth = margin.cpu().numpy() > 0, labels.cpu().numpy()
+        mistakes = self.mistakes.cpu().numpy()
+        for wrong, place in zip(truth == ~found, self.places, strict=True):
+            rows, columns = place.rows // CELL, place.columns // CELL
+            cells = mistakes[place.example]
+            cells[rows[0] : rows[-1] + 1, columns.min() : columns.max() + 1] = 0
+            y, x = np.divmod(np.flatnonzero(wrong), wrong.shape[1])
+            np.add.at(cells, (rows[y], columns[x]), np.float32(1))
+        self.mistakes = torch.from_numpy(mistakes).to(self.mistakes.device)
 
 
-def _shares(foreground: float, hard: float) -> list[float]:
-    return [foreground, hard, max(0.0, 1 - foreground - hard)]
-
-
-def _sample(cumulative: np.ndarray, rng: np.random.Generator, count: int) -> np.ndarray:
+def _sample(cumulative: NDArray, rng: np.random.Generator, count: int) -> NDArray:
     return np.searchsorted(cumulative, (1 - rng.random(count)) * cumulative[-1])

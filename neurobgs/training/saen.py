@@ -32,10 +32,12 @@ class SpikingLoss(Loss, frozen=True, kw_only=True):
     """The spiking path's share of the loss in tandem phases; 1 turns self-distillation off."""
     accumulates: float = 0.0
     """The penalty for one accumulate a pixel."""
+    spikes: float = 0.0
+    """The penalty for one spike a pixel."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require(0, 1, "eta", "alpha", "accumulates")
+        self.require(0, 1, "eta", "alpha", "accumulates", "spikes")
 
 
 class SpikingPhase(Phase, frozen=True, kw_only=True):
@@ -104,11 +106,10 @@ class Trainee(driver.Trainee):
         if output.second_logits is not None:
             second = segmentation_loss(output.second_logits, labels, terms)
             loss = terms.alpha * loss + (1 - terms.alpha) * second
-        if terms.accumulates and self.kind == "saen":
-            spikes = [
-                counts.sum().float() * self.fan_outs[n] for n, counts in output.counts.items()
-            ]
-            loss = loss + terms.accumulates * torch.stack(spikes).sum() / labels.numel()
+        if (terms.accumulates or terms.spikes) and self.kind == "saen":
+            for name, counts in output.counts.items():
+                price = terms.spikes + terms.accumulates * self.fan_outs[name]
+                loss = loss + counts.sum().float() * (price / labels.numel())
         return loss
 
     def to_model(self, seed: int) -> Model:
