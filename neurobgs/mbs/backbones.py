@@ -49,8 +49,6 @@ class Backbone(nn.Module):
 
     def __init__(self, name: str, weights: str | None) -> None:
         super().__init__()
-        if name not in BACKBONES:
-            raise UserError(f"There is no backbone {name!r}. Choose from {', '.join(BACKBONES)}.")
         self.design = BACKBONES[name]
         layers = list(_layers(_classifier(name, weights)).items())
         a, b, c = ([name for name, _ in layers].index(end) + 1 for end in self.design.ends)
@@ -76,16 +74,17 @@ def _layers(classifier: nn.Module) -> dict[str, nn.Module]:
 def _classifier(name: str, weights: str | None) -> nn.Module:
     source = BACKBONES[name].source
     googlenet = source == "googlenet"
-    try:
-        if weights is None:
+    if weights is None:
+        try:
             if googlenet:
                 return torchvision.models.googlenet(weights="IMAGENET1K_V1")
             return timm.create_model(source, pretrained=True)
-    except Exception as error:  # The hubs' clients share no error type.
-        raise UserError(
-            f"Cannot fetch the pretrained weights of {name} ({type(error).__name__}). Give a local "
-            f"copy with --backbone-weights FILE, or train from scratch with --backbone-weights none."
-        ) from error
+        except Exception as error:  # The hubs' clients share no error type.
+            raise UserError(
+                f"Cannot fetch the pretrained weights {source} ({type(error).__name__}). Give a "
+                "copy with --backbone-weights FILE, or train from scratch with "
+                "--backbone-weights none."
+            ) from error
     if googlenet:
         classifier = torchvision.models.GoogLeNet(aux_logits=False, init_weights=False)
     else:

@@ -82,9 +82,10 @@ class AttentionRefinement(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.gate = nn.Sequential(
-            nn.Conv2d(channels, channels, 1), nn.BatchNorm2d(channels), nn.Sigmoid()
-        )
+        conv = nn.Conv2d(channels, channels, 1)
+        for parameter in conv.parameters():
+            nn.init.zeros_(parameter)  # Every pretrained feature starts with the same say.
+        self.gate = nn.Sequential(conv, nn.BatchNorm2d(channels), nn.Sigmoid())
 
     def forward(self, x: Tensor) -> Tensor:
         return x * self.gate(_global_mean(x))
