@@ -11,6 +11,7 @@ import cv2
 import nir
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import torch
 from graphs import model_of, random_graph, random_planes, random_topology
@@ -181,8 +182,6 @@ class Gated(nn.Module):
 
 @pytest.mark.parametrize("multiple", [1, 16])
 def test_an_ann_exports_at_any_size(multiple, tmp_path):
-    import onnxruntime
-
     module = Gated()
     neurobgs.convert(ann_of(module, multiple), "onnx", tmp_path / "a.onnx")
     assert module.training

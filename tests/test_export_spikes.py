@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 from graphs import model_of, random_graph, random_planes, random_topology
@@ -109,10 +110,8 @@ def test_a_hand_worked_neuron(tmp_path):
 
 
 def test_any_batch_and_size(tmp_path):
-    import onnxruntime
-
     rng = np.random.default_rng(3)
-    graph = random_graph(rng)
+    graph = random_graph(rng, preset_recipe("lean").topology, style="spread")
     neurobgs.convert(model_of(graph, 16), "onnx", tmp_path / "a.onnx")
     session, module = onnxruntime.InferenceSession(tmp_path / "a.onnx"), to_spikingjelly(graph)
     engine = Engine(graph, threads=1)
@@ -127,7 +126,8 @@ def test_any_batch_and_size(tmp_path):
 @pytest.mark.parametrize("backend", ["spikingjelly", "snntorch", "onnx"])
 def test_back_ends_give_the_engines_masks(backend):
     rng = np.random.default_rng(3)
-    model = model_of(replace(random_graph(rng, style="spread"), logit_scale=1e-4), 24)
+    graph = random_graph(rng, preset_recipe("lean").topology, style="spread")
+    model = model_of(replace(graph, logit_scale=1e-4), 24)
     images = [rng.integers(0, 256, (*size, 3), np.uint8) for size in [(50, 70), (20, 31)]]
     logits = Engine(model.graph).logits(Host(model.preprocessing).planes(images[0]))
     median = 1 / (1 + np.exp(-1e-4 * np.median(margin(logits))))  # So that masks have both values.
