@@ -56,8 +56,9 @@ def probe(
             undo.enter_context(module.register_forward_hook(watcher.leave))
         network.eval()
         for frame in frames:
-            for module in filter(_is_neuron, network.modules()):
-                getattr(module, "reset_mem", getattr(module, "reset", lambda: None))()
+            for module in network.modules():  # snnTorch's name for it, then SpikingJelly's.
+                if callable(reset := getattr(module, "reset_mem", getattr(module, "reset", None))):
+                    reset()
             with watcher:
                 (run or network)(frame)
             watcher.end_frame()

@@ -1,5 +1,8 @@
 """Counting networks that NeuroBGS did not make."""
 
+import re
+from pathlib import Path
+
 import pytest
 import snntorch
 import torch
@@ -100,3 +103,10 @@ def test_what_cannot_be_counted_is_named():
 def test_a_batch_is_not_mistaken_for_one_frame():
     with pytest.raises(UserError, match="batch size of 1"):
         probe(Perceptron(), [torch.rand(STEPS, 2, 2)], STEPS)
+
+
+def test_the_manuals_example_runs():
+    manual = (Path(__file__).parent.parent / "docs/energy.md").read_text("utf-8")
+    names = {}
+    exec(re.search(r"(?s)```python\n(.*?)```", manual)[1], names)
+    assert (names["report"].frames, names["report"].macs) == (10, 30 * 30 * 27 * 8)
