@@ -87,5 +87,6 @@ class Engine:
         height, width = self._plan.sizes[INPUT]
         self._logits_shape = height, width, self.graph.layers[-1].spec.channels
         count = max(1, min(self.threads, height // MIN_BAND_ROWS))
-        edges = [height * band // count for band in range(count + 1)]
+        unit = self.graph.layers[-1].spec.stride
+        edges = [height // unit * band // count * unit for band in range(count + 1)]
         self._bands = [_Band(self._plan, band) for band in pairwise(edges)]

@@ -13,7 +13,7 @@ from numba import uint64 as u64
 from numpy.typing import NDArray
 
 from neurobgs.engine import vectors as simd
-from neurobgs.engine.vectors import LANE_UNIT, Token
+from neurobgs.engine.vectors import LANE_UNIT, Token, Vector
 
 # With Numba's reference counting off, passing arrays around costs nothing; nothing here allocates.
 kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
@@ -26,7 +26,7 @@ class Events(NamedTuple):
     starts: NDArray[np.uint32]
     places: NDArray[np.uint32]
     trains: NDArray[np.uint32]
-    block_trains: NDArray[np.uint32]
+    scratch: NDArray[np.int32]
     row: NDArray[np.int32]
 
 
@@ -73,14 +73,14 @@ class Window(NamedTuple):
 
 
 @inlined
-def _emit(events: Events, fired: int, place: int, count: int) -> int:
-    while fired:
-        lane = simd.lowest_bit(fired)
-        events.places[u64(count)] = place + lane
-        events.trains[u64(count)] = events.block_trains[u64(lane)]
-        count += 1
-        fired &= fired - u64(1)
-    return count
+def _fire(
+    current: Vector, neurons: Neurons, block: int, events: Events, place: int, count: int
+) -> int:
+    """Run a block's neurons, store their events from `count` on, and return who fired, as bits."""
+    lanes = len(neurons.width) * LANE_UNIT
+    bias = simd.load_block(neurons.bias, block * lanes, neurons.width)
+    trains = simd.fire(current, bias, neurons.threshold, neurons.initial, neurons.steps)
+    return simd.store_events(trains, place + block * lanes, events.places, events.trains, count)
 
 
 @inlined
@@ -146,24 +146,14 @@ def first_layer(
         for x in range(neurons.groups):
             for block in range(blocks):
                 current = simd.load_block(events.row, (x * blocks + block) * lanes, neurons.width)
-                bias = simd.load_block(neurons.bias, block * lanes, neurons.width)
-                fired = simd.fire(
-                    current,
-                    bias,
-                    neurons.threshold,
-                    neurons.initial,
-                    neurons.steps,
-                    events.block_trains,
-                )
-                count = _emit(events, fired, x * neurons.channels + block * lanes, count)
+                fired = _fire(current, neurons, block, events, x * neurons.channels, count)
+                count += simd.count_bits(fired)
             events.starts[u64(start + x + 1)] = count
         _fill(events.starts, start + neurons.groups, neurons.margin + 1, count)
 
 
 @inlined
-def _gather(
-    window: Window, neurons: Neurons, events: Events, block: int, y: int, x: int
-) -> simd.Vector:
+def _gather(window: Window, neurons: Neurons, events: Events, block: int, y: int, x: int) -> Vector:
     """A block's current at every step, from the events in its window at input pixel (y, x)."""
     lanes, runs = len(neurons.width) * LANE_UNIT, window.runs
     current = simd.no_current(window.weights, neurons.width, neurons.steps)
@@ -197,7 +187,7 @@ def _count_inputs(window: Window, neurons: Neurons, events: Events, y: int) -> N
 
 @kernel
 def spiking_layer(window: Window, neurons: Neurons, events: Events, top: int, bottom: int) -> None:
-    lanes, blocks = len(neurons.width) * LANE_UNIT, len(neurons.lanes_before)
+    blocks = len(neurons.lanes_before)
     up, pool, stride, starts = neurons.up, window.pool, window.stride, events.starts
     span = (pool - 1) * stride + window.right - window.left
     count = neurons.first_event
@@ -217,19 +207,11 @@ def spiking_layer(window: Window, neurons: Neurons, events: Events, top: int, bo
                     row, column = (above + cell // pool) * stride, x + cell % pool * stride
                     other = _gather(window, neurons, events, phase + block, row, column)
                     current = simd.larger(current, other)
-                bias = simd.load_block(neurons.bias, block * lanes, neurons.width)
-                fired = simd.fire(
-                    current,
-                    bias,
-                    neurons.threshold,
-                    neurons.initial,
-                    neurons.steps,
-                    events.block_trains,
-                )
+                fired = _fire(current, neurons, block, events, group * up * neurons.channels, count)
                 for pixel in range(up):
                     earlier = fired & neurons.lanes_before[block, pixel]
                     starts[u64(start + group * up + pixel + 1)] += simd.count_bits(earlier)
-                count = _emit(events, fired, group * up * neurons.channels + block * lanes, count)
+                count += simd.count_bits(fired)
         _fill(starts, start + filled, neurons.groups * up + neurons.margin + 1 - filled, count)
 
 
@@ -237,24 +219,28 @@ def spiking_layer(window: Window, neurons: Neurons, events: Events, top: int, bo
 def readout_layer(
     window: Window, neurons: Neurons, events: Events, top: int, bottom: int, logits: NDArray
 ) -> None:
-    """Write logits [height, width · classes]: each neuron's current, summed over the steps."""
+    """Write logits [height, width · classes]: each neuron's current, summed over the steps.
+
+    A group here is all `up` rows of `up` pixels, so `top` and `bottom` are multiples of `up`.
+    """
     lanes, blocks = len(neurons.width) * LANE_UNIT, len(neurons.lanes_before)
-    up, stride, steps = neurons.up, window.stride, len(neurons.steps)
-    span, size, sums = window.right - window.left, up * neurons.channels, events.block_trains
-    for y in range(top, bottom):
+    up, steps, sums = neurons.up, len(neurons.steps), events.scratch
+    span, size = window.right - window.left, up * neurons.channels
+    even, odd = steps * neurons.bias[0], steps * neurons.bias[neurons.channels - 1]
+    for y in range(top, bottom, up):
         _count_inputs(window, neurons, events, y)
-        out, phase, above = logits[y], y % up * blocks, y // up * stride
-        even, odd = steps * neurons.bias[0], steps * neurons.bias[neurons.channels - 1]
-        for index in range(len(out)):
-            out[index] = odd if index & 1 else even
-        for group in range(neurons.groups):
-            x = group * stride
+        for row in range(y, y + up):
+            for index in range(logits.shape[1]):
+                logits[row, index] = odd if index & 1 else even
+        for x in range(neurons.groups):
             if events.row[u64(x)] == events.row[u64(x + span)]:
                 continue
             for block in range(blocks):
-                simd.store_sum(_gather(window, neurons, events, phase + block, above, x), sums, 0)
-                for lane in range(min(lanes, size - block * lanes)):
-                    out[u64(group * size + block * lanes + lane)] += sums[u64(lane)]
+                current = _gather(window, neurons, events, block, y // up, x)
+                simd.store_sum(current, sums, block * lanes)
+            for row in range(up):
+                for lane in range(size):
+                    logits[u64(y + row), u64(x * size + lane)] += sums[u64(row * size + lane)]
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Lays a graph out for the kernels, at one frame size."""
 
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,8 @@ REGISTER_BYTES = 1024
 MAX_NEURONS = 2**31
 
 Rows = tuple[int, int]
+Phase = tuple[int, int]
+"""An output pixel's place among those that a transposed convolution makes of one input pixel."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Plan:
 
     def new_events(self) -> Events:
         """Room for every neuron to fire; only the pages that events reach are ever touched."""
-        first = next(iter(self.stages.values())).neurons
+        first, *_, last = (stage.neurons for stage in self.stages.values())
         row = max((first.groups + 3) * len(first.bias), self.plane_pitch)
         places, trains = np.empty((2, self._events), np.uint32)
         starts = np.zeros(self._starts, np.uint32)
@@ -49,7 +52,7 @@ class Plan:
             starts,
             places,
             trains,
-            _aligned(np.zeros(MAX_LANES, np.uint32)),
+            _aligned(np.zeros_like(last.bias)),
             _aligned(np.zeros(row, np.int32)),
         )
 
@@ -83,6 +86,11 @@ class Plan:
     def _stage(self, layer: Layer) -> Stage:
         spec, steps = layer.spec, self.graph.steps
         up = spec.stride if spec.transposed else 1
+        is_readout = layer is self.graph.layers[-1]
+        # Events leave in raster order, a row at a time; the readout makes none, so takes all rows.
+        phases = list(product(range(up), repeat=2))
+        groups = [phases] if is_readout else [phases[row * up :][:up] for row in range(up)]
+        pixels = len(groups[0])
         if INPUT in spec.inputs:
             lanes = _lanes(spec.channels, MAX_LANES)
             window = self._dense_window(layer, lanes)
@@ -90,11 +98,11 @@ class Plan:
             # Sums may wrap on the way; only the whole current must fit. Membranes are int32.
             narrow = layer.current_bound < 2**15 and steps < 16
             dtype = np.dtype(np.int16 if narrow else np.int32)
-            lanes = _lanes(up * spec.channels, REGISTER_BYTES // (steps * dtype.itemsize))
-            window = self._event_window(layer, lanes, dtype)
+            lanes = _lanes(pixels * spec.channels, REGISTER_BYTES // (steps * dtype.itemsize))
+            window = self._event_window(layer, groups, lanes, dtype)
         height, width = self.sizes[spec.name]
         pitch = width + 2 * self.margin + 1
-        blocks = -(-up * spec.channels // lanes)
+        blocks = -(-pixels * spec.channels // lanes)
         lanes_before = [
             [
                 2 ** int(np.clip(pixel * spec.channels - block * lanes, 0, lanes)) - 1
@@ -103,7 +111,7 @@ class Plan:
             for block in range(blocks)
         ]
         neurons = Neurons(
-            bias=_aligned(_padded(np.tile(layer.bias, up), lanes)),
+            bias=_aligned(_padded(np.tile(layer.bias, pixels), lanes)),
             lanes_before=np.array(lanes_before, np.uint64),
             threshold=layer.threshold,
             initial=layer.initial,
@@ -117,7 +125,7 @@ class Plan:
             width=token(lanes // LANE_UNIT),
             steps=token(steps),
         )
-        if layer is not self.graph.layers[-1]:
+        if not is_readout:
             self._starts += (height + 2 * self.margin) * pitch
             self._events += height * width * spec.channels
         return Stage(spec, window, neurons)
@@ -135,34 +143,28 @@ class Plan:
         weights, no_runs = _aligned(weight.astype(np.int16)), np.zeros(0, np.int64)
         return Window(weights, np.array(taps), no_runs, spec.stride, spec.pool, pitch, 0, 0, False)
 
-    def _event_window(self, layer: Layer, lanes: int, dtype: np.dtype) -> Window:
+    def _event_window(
+        self, layer: Layer, groups: list[list[Phase]], lanes: int, dtype: np.dtype
+    ) -> Window:
         spec, taps = layer.spec, _taps(layer.spec)
-        left, right = min(map(min, taps)), max(map(max, taps)) + 1
-        weight = layer.weight.transpose((2, 3, 0, 1) if spec.transposed else (2, 3, 1, 0))
+        left, right = _reach(taps)
         sources = [self.stages[name].neurons for name in spec.inputs]
         source_ends = np.cumsum([source.channels for source in sources])
         runs, first_run, tables, table_rows = [], [0], [], 0
-        for row_taps in taps:
-            # [row, column, in, phase · out]
-            merged = np.zeros(
-                (len(row_taps), right - left, weight.shape[2], len(taps), spec.channels), dtype
-            )
-            for phase, column_taps in enumerate(taps):
-                for column, x in column_taps.items():
-                    merged[:, column - left, :, phase] = weight[list(row_taps.values()), x]
-            merged = _padded(merged.reshape(*merged.shape[:3], -1), lanes)
+        for group in groups:
+            merged = _padded(_merged_weights(layer, group), lanes)
+            top, bottom = _reach([taps[down] for down, _ in group])
             for lane in range(0, merged.shape[3], lanes):
-                phases = taps[lane // spec.channels : -(-(lane + lanes) // spec.channels)]
-                low, high = min(map(min, phases)), max(map(max, phases)) + 1
+                phases = group[lane // spec.channels : -(-(lane + lanes) // spec.channels)]
+                low, high = _reach([taps[across] for _, across in phases])
                 block = merged[:, low - left : high - left, :, lane : lane + lanes]
                 for source, end in zip(sources, source_ends, strict=True):
-                    for row, table in zip(
-                        row_taps, block[:, :, end - source.channels : end], strict=True
-                    ):
+                    for row in range(top, bottom):
                         offset = source.origin + row * source.pitch
                         table_row = table_rows - low * source.channels
                         runs.append([offset + low, high - low, source.channels, table_row, offset])
-                        tables.append(table.reshape(-1, lanes))
+                        table = block[row - left, :, end - source.channels : end]
+                        tables.append(table.reshape(-1, lanes).astype(dtype))
                         table_rows += len(tables[-1])
                 first_run.append(len(runs))
         return Window(
@@ -189,6 +191,25 @@ def _taps(spec: LayerSpec) -> list[dict[int, int]]:
         }
         for phase in range(spec.stride)
     ]
+
+
+def _reach(taps: list[dict[int, int]]) -> tuple[int, int]:
+    """The range of input offsets that these phases read between them."""
+    return min(map(min, taps)), max(map(max, taps)) + 1
+
+
+def _merged_weights(layer: Layer, group: list[Phase]) -> NDArray[np.int8]:
+    """[row, column, in, phase · out] over the window of all phases; zero where one does not read."""
+    taps = _taps(layer.spec)
+    first, end = _reach(taps)
+    weight = layer.weight.transpose((2, 3, 0, 1) if layer.spec.transposed else (2, 3, 1, 0))
+    merged = np.zeros(
+        (end - first, end - first, weight.shape[2], len(group), weight.shape[3]), np.int8
+    )
+    for phase, (down, across) in enumerate(group):
+        for (row, y), (column, x) in product(taps[down].items(), taps[across].items()):
+            merged[row - first, column - first, :, phase] = weight[y, x]
+    return merged.reshape(*merged.shape[:3], -1)
 
 
 def _lanes(neurons: int, most: int) -> int:

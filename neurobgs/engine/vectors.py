@@ -67,6 +67,14 @@ class _Emitter:
     def store(self, vector: ir.Value, array: ir.Value, index: ir.Value) -> None:
         self.ir.store(vector, self._address(array, index, vector.type), align=1)
 
+    def store_packed(
+        self, vector: ir.Value, keep: ir.Value, array: ir.Value, index: ir.Value
+    ) -> None:
+        arguments = [vector, self.ir.gep(array, [index]), keep]
+        kind = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        name = f"llvm.masked.compressstore.v{vector.type.count}i32"
+        self.ir.call(cgutils.get_or_insert_function(self.ir.module, kind, name), arguments)
+
     def pick(self, vector: ir.Value, lanes: Any) -> ir.Value:
         return self.ir.shuffle_vector(vector, vector, ir.VectorType(I32, len(lanes))(list(lanes)))
 
@@ -161,17 +169,13 @@ def store_sum(_: Any, current: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def fire(
-    _: Any, current: Any, bias: Any, threshold: Any, initial: Any, steps: Any, out: Any
-) -> Any:
-    """Integrate and fire through all the steps; a current of one row is held for each.
+def fire(_: Any, current: Any, bias: Any, threshold: Any, initial: Any, steps: Any) -> Any:
+    """Integrate and fire through all the steps, giving each lane's spike train.
 
-    Stores each lane's spike train in `out`, and returns a bit for each lane that fired.
+    A current of one row is held for every step.
     """
 
-    def emit(
-        e: _Emitter, vector: Any, bias: Any, threshold: Any, initial: Any, _: Any, out: Any
-    ) -> Any:
+    def emit(e: _Emitter, vector: Any, bias: Any, threshold: Any, initial: Any, _: Any) -> Any:
         kind, rows = bias.type, [e.ir.add(row, bias) for row in e.rows(vector, current)]
         threshold, membrane, trains = e.splat(threshold, kind), e.splat(initial, kind), kind(None)
         for step in range(steps.count):
@@ -179,17 +183,27 @@ def fire(
             fired = e.ir.icmp_signed(">=", membrane, threshold)
             membrane = e.ir.select(fired, e.ir.sub(membrane, threshold), membrane)
             trains = e.ir.select(fired, e.ir.or_(trains, kind([1 << step] * kind.count)), trains)
-        e.store(trains, out, I64(0))
-        return e.lane_bits(e.ir.icmp_unsigned("!=", trains, kind(None)))
+        return trains
 
-    return _operation(types.uint64, (current, bias, threshold, initial, steps, out), emit)
+    return _operation(bias, (current, bias, threshold, initial, steps), emit)
+
+
+@intrinsic
+def store_events(_: Any, block: Any, place: Any, places: Any, trains: Any, index: Any) -> Any:
+    """Store the trains that are not empty, and their places; return their lanes as bits."""
+
+    def emit(e: _Emitter, vector: Any, place: Any, places: Any, trains: Any, at: Any) -> Any:
+        fired = e.ir.icmp_unsigned("!=", vector, vector.type(None))
+        bits = e.lane_bits(fired)
+        with e.ir.if_then(e.ir.icmp_unsigned("!=", bits, I64(0))):
+            lanes = e.ir.add(e.splat(place, vector.type), vector.type(list(range(block.lanes))))
+            e.store_packed(lanes, fired, places, at)
+            e.store_packed(vector, fired, trains, at)
+        return bits
+
+    return _operation(types.uint64, (block, place, places, trains, index), emit)
 
 
 @intrinsic
 def count_bits(_: Any, bits: Any) -> Any:
     return _operation(types.int64, (bits,), lambda e, bits: e.ir.ctpop(bits))
-
-
-@intrinsic
-def lowest_bit(_: Any, bits: Any) -> Any:
-    return _operation(types.int64, (bits,), lambda e, bits: e.ir.cttz(bits, cgutils.true_bit))
