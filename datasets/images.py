@@ -1,7 +1,8 @@
 """Image files: finding them in natural order, reading and writing them."""
 
+import os
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import cv2
@@ -31,26 +32,28 @@ def last_number(name: str) -> int | None:
     return int(numbers[-1]) if numbers else None
 
 
-def _visible(folder: Path) -> list[Path]:
+def _listed(folder: Path, wanted: Callable[[os.DirEntry[str]], bool]) -> list[Path]:
     try:
-        paths = [path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX"))]
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if wanted(entry)]
     except (FileNotFoundError, NotADirectoryError):
         return []
     except OSError as error:
         raise UserError(f"Cannot read {folder}: {error.strerror}.") from error
-    return sorted(paths, key=lambda path: (natural_key(path.stem), path.name))
+    paths = [folder / name for name in sorted(names) if not name.startswith((".", "__MACOSX"))]
+    return sorted(paths, key=lambda path: natural_key(path.stem))
 
 
 def list_files(folder: Path, suffixes: Collection[str] = IMAGE_SUFFIXES) -> list[Path]:
-    return [path for path in _visible(folder) if path.suffix.lower() in suffixes]
+    endings = tuple(suffixes)
+    return _listed(
+        folder, lambda entry: entry.name.lower().endswith(endings) and not entry.is_dir()
+    )
 
 
 def list_folders(folder: Path) -> list[Path]:
-    return [
-        path
-        for path in _visible(folder)
-        if path.suffix.lower() not in IMAGE_SUFFIXES and path.is_dir()
-    ]
+    """Without those that may not be entered, such as a disk's lost+found."""
+    return _listed(folder, lambda entry: entry.is_dir() and os.access(entry, os.R_OK | os.X_OK))
 
 
 def read_bytes(path: Path) -> bytes:

@@ -77,7 +77,7 @@ def find_masks(clip: Clip, root: PathLike, wanted: Sequence[int]) -> Labels:
     if not folder or not paths:
         raise UserError(
             f"{Path(root) / clip.subfolder} holds no masks for {clip.name}. "
-            "Lay them out as `neurobgs segment` does."
+            "Lay them out as `neurobgs segment` does, or leave it out with --split."
         )
     places = match([path.stem for path in paths], clip.footage, folder)
     missing = [index for index in wanted if index not in places]

@@ -1,5 +1,6 @@
 """Labels given as shapes: labelme's JSON, COCO's JSON and YOLO's text, all drawn one way."""
 
+import json
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -127,7 +128,7 @@ class _Image(msgspec.Struct):
 
 class _Category(msgspec.Struct):
     id: int | str
-    name: str = ""
+    name: str | int | None = None
 
 
 class _Document(msgspec.Struct, rename="camel"):
@@ -143,9 +144,13 @@ class _Document(msgspec.Struct, rename="camel"):
 
 def read_json(path: Path, size: Size) -> list[tuple[str, Label]]:
     """Labels with the names of their frames; none if the file is neither labelme's nor COCO's."""
+    text = _text(path)
     try:
-        document = msgspec.json.decode(_text(path), type=_Document, strict=False)
-    except (msgspec.MsgspecError, RecursionError) as error:
+        parsed = json.loads(text)  # Unlike msgspec, it reads the NaN that Python's tools write.
+        if not isinstance(parsed, dict) or not parsed.keys() & {"shapes", "annotations"}:
+            return []
+        document = msgspec.convert(parsed, _Document, strict=False)
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
         raise UserError(
             f"{path} is not labelme or COCO JSON: {error}. Export it again, or move it away."
         ) from error
@@ -183,7 +188,7 @@ def _read_coco(path: Path, document: _Document, size: Size) -> list[tuple[str, L
     images = {str(image.id): image for image in document.images or ()}
     if len(images) < len(document.images or ()):
         raise UserError(f"{path} gives two images the same id. Export it again.")
-    values = {str(category.id): class_label(category.name) for category in document.categories}
+    values = {str(category.id): class_label(str(category.name)) for category in document.categories}
     sheets = {key: _Sheet(f"{path} ({image.file_name})", size) for key, image in images.items()}
     strokes: dict[str, list[Stroke]] = {}
     for annotation in document.annotations:

@@ -137,9 +137,9 @@ def _in_step(old: Cells, new: Cells) -> bool:
         return False
     speed_old, speed_new = (old[2:] - old[:-2]) / 2, (new[2:] - new[:-2]) / 2
     error = (new - old)[1:-1]
-    lag = np.vdot(error, speed_old) / max(np.vdot(speed_old, speed_new), 1e-6)
+    lag = abs(np.vdot(error, speed_old)) / max(np.vdot(speed_old, speed_new), 1e-6)
     # An encoder that is short of bits also trails the motion, but that is little of its error.
-    return bool(abs(lag) < _MAX_LAG or -0.3 < _cosine(error, speed_old) < 0)
+    return bool(lag < _MAX_LAG or (lag < 2 and abs(_cosine(error, speed_old)) < 0.3))
 
 
 def _nearest(few: Cells, many: Cells) -> tuple[Positions, Cells, Cells]:
@@ -164,8 +164,12 @@ def _slips(old: Cells, new: Cells) -> tuple[Positions, Positions]:
     doubtful = np.flatnonzero(own > 2 * np.median(own))
     twins, best, _ = _nearest(new[doubtful], old)
     slipped = best < 0.5 * own[doubtful]
-    slipped &= slipped.sum() >= _MIN_OVERLAP  # Fewer are the encoder's own stutter.
-    return doubtful[slipped], twins[slipped]
+    places, twins, span = doubtful[slipped], twins[slipped], _MIN_OVERLAP - 1
+    # Unless several keep step in a row, they are the encoder's own stutter.
+    steady = (np.diff(places) == 1) & (np.diff(twins) == 1)
+    if not len(steady) or np.convolve(steady, np.ones(span)).max() < span:
+        return places[:0], twins[:0]
+    return places, twins
 
 
 def _twins(old: Cells, new: Cells) -> tuple[Positions, Positions]:

@@ -80,6 +80,8 @@ def _listed(clips: Sequence[Clip], path: Path) -> list[tuple[int, ...]]:
             problem = "is in several clips; write CLIP/FRAME" if places else "is no labelled frame"
             raise UserError(f"{path}, line {number}: {entry[:80]!r} {problem}.")
         chosen[places[0]].update(lookups[places[0]][name])
+    if not any(chosen):
+        raise UserError(f"{path} lists no frames. Write a frame's name on each line.")
     return [tuple(sorted(frames)) for frames in chosen]
 
 

@@ -51,7 +51,9 @@ def shape(points, kind="polygon", label="car", **more):
 def coco(outlines, bare=()):
     images = [{"id": i, "file_name": f"C:\\shots\\f{i}.png"} for i in (*outlines, *bare)]
     notes = [{"image_id": i, "category_id": 1, "segmentation": s} for i, s in outlines.items()]
-    return json.dumps({"images": images, "annotations": notes, "categories": [{"id": 1}]})
+    return json.dumps(
+        {"images": images, "annotations": notes, "categories": [{"id": 1, "area": np.nan}]}
+    )
 
 
 def yolo(points):
@@ -126,6 +128,7 @@ def test_every_form_of_mask_gives_the_same_labels(frames, tmp_path, form):
 @pytest.mark.parametrize("form", TEXTS)
 def test_every_form_of_shape_gives_the_same_labels(frames, tmp_path, form):
     (tmp_path / "classes.txt").write_text("car\n")
+    (tmp_path / "classes.json").write_text('["car"]')
     for index in LABELLED:
         path = tmp_path / f"f{index}.{form.split('.')[1]}"
         path.write_bytes(TEXTS[form](MASKS[index]).encode())

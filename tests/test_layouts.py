@@ -114,6 +114,9 @@ def test_a_file_lists_frames_or_whole_clips(clips, tmp_path):
         path.write_text(line)
         with pytest.raises(UserError, match=f"line 1: .*{message}"):
             training_frames(clips, str(path))
+    path.write_text("")
+    with pytest.raises(UserError, match="lists no frames"):
+        training_frames(clips, str(path))
 
 
 @pytest.mark.parametrize("split", ["random:0", "random:120%", "half", "official"])
