@@ -9,6 +9,7 @@ import numpy as np
 from neurobgs.datasets.clip import IGNORE, Benchmark, Clip, Label, Labels
 from neurobgs.datasets.footage import FrameFolder, Window, crop
 from neurobgs.datasets.images import Pixels, last_number, list_files, list_folders, read_text
+from neurobgs.datasets.masks import read_ids
 
 _APOLLO_WINDOW = (1420 / 2710, 2380 / 2710, 892 / 3384, 2492 / 3384)
 
@@ -162,8 +163,6 @@ def _find_labels(benchmark: Benchmark, footage: FrameFolder, annotations: Path) 
 
 
 def _read_label(benchmark: Benchmark, path: Path, window: Window | None) -> Pixels:
-    from neurobgs.datasets.masks import read_ids
-
     ids, has_palette = read_ids(path)
     if benchmark != "DAVIS":
         return _MEANINGS[benchmark][crop(ids, window)]

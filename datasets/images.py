@@ -1,5 +1,6 @@
 """Image files: finding them in natural order, reading and writing them."""
 
+import io
 import os
 import re
 from collections.abc import Callable, Collection
@@ -8,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from neurobgs.errors import UserError
 from neurobgs.files import write_whole
@@ -74,11 +76,23 @@ def check_pixels(name: object, height: int, width: int) -> None:
         )
 
 
+def check_header(content: bytes, name: object) -> None:
+    """Refuse a picture that is too large before decoding it: a small file can hold gigabytes."""
+    try:
+        width, height = Image.open(io.BytesIO(content)).size
+    except Image.DecompressionBombError:
+        raise UserError(
+            f"{name} is over the limit of {MAX_PIXELS:,} pixels. Scale it down."
+        ) from None
+    except (OSError, ValueError):
+        return  # The decoder judges what Pillow cannot open.
+    check_pixels(name, height, width)
+
+
 def read_image(path: Path, flags: int = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH) -> NDArray:
     """By default BGR, as deep as the file is. OpenCV applies the EXIF orientation."""
     content = read_bytes(path)
-    if content.startswith(b"\x89PNG"):  # A small PNG can unpack to gigabytes.
-        check_pixels(path, int.from_bytes(content[20:24]), int.from_bytes(content[16:20]))
+    check_header(content, path)
     try:
         image = cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     except cv2.error:

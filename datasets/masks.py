@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -13,7 +12,7 @@ from PIL import Image, ImageOps
 
 from neurobgs.datasets import cdnet
 from neurobgs.datasets.clip import IGNORE
-from neurobgs.datasets.images import Pixels, check_pixels, read_bytes, read_text
+from neurobgs.datasets.images import Pixels, check_header, read_bytes, read_text
 from neurobgs.errors import UserError
 
 Labelmap = list[tuple[int, int]]
@@ -35,15 +34,12 @@ def class_label(name: str) -> int:
 
 def open_image(content: bytes, origin: object) -> Image.Image:
     """Decode with Pillow, which keeps a palette's ids."""
+    check_header(content, origin)
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(io.BytesIO(content))
-        check_pixels(origin, image.height, image.width)
+        image = Image.open(io.BytesIO(content))
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
-    except UserError:
-        raise
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+    except (OSError, ValueError, SyntaxError) as error:
         raise UserError(f"{origin} is damaged or is not an image. Replace or remove it.") from error
     return image
 

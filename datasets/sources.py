@@ -1,4 +1,4 @@
-"""From what a user names to clips. PyAV and Pillow are imported only by what needs them."""
+"""From what a user names to clips. PyAV is imported only for video."""
 
 import logging
 import re

@@ -17,6 +17,8 @@ from neurobgs.errors import UserError
 
 log = logging.getLogger(__name__)
 
+_AVI_CHUNK_HEADER = 8
+
 
 def video_stream(container: InputContainer, origin: str) -> av.VideoStream:
     stream = container.streams.best("video")
@@ -146,9 +148,14 @@ class _DamageError(Exception):
 
 
 def _sound_pictures(container: InputContainer, stream: av.VideoStream) -> Iterator[av.VideoFrame]:
+    # FFmpeg passes over a hole in an AVI unnoticed; the file's index says what should come next.
+    index = stream.index_entries if container.format.name == "avi" else ()
+    starts = iter([entry.pos for entry in index if entry.size])
     for packet in container.demux(stream):
+        start = next(starts, None) if packet.size else None
+        skipped = start is not None and (packet.pos or 0) > start + _AVI_CHUNK_HEADER
         # At a broken packet, the pictures that the decoder still holds may have gaps among them.
-        if packet.is_corrupt:
+        if packet.is_corrupt or skipped:
             raise _DamageError
         for picture in stream.decode(packet):
             if picture.is_corrupt:

@@ -1,4 +1,6 @@
 import struct
+import subprocess
+import sys
 import threading
 import zlib
 
@@ -63,6 +65,18 @@ def test_a_truncated_video_gives_its_first_frames_and_then_says_so(tmp_path):
     assert found == list(range(len(found)))
 
 
+def test_a_hole_in_an_avi_shifts_no_frame(tmp_path):
+    video = write_video(tmp_path / "hole.avi", FRAMES, "mjpeg")
+    content = video.read_bytes()
+    start = content.index(b"00dc", len(content) // 2)
+    video.write_bytes(content[:start] + bytes(2000) + content[start + 2000 :])
+    found = []
+    with pytest.raises(UserError, match="damaged after"):
+        found.extend(closest(frame.image) for frame in open_source(video)[0].frames())
+    assert len(found) > 3
+    assert found == list(range(len(found)))
+
+
 def test_a_video_that_just_ends_early_is_reported(tmp_path, caplog):
     video = write_video(tmp_path / "cut.mkv", FRAMES, "mjpeg")
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 2])
@@ -121,13 +135,26 @@ def test_a_frame_of_another_size_is_named(tmp_path):
         images(tmp_path)
 
 
-def test_a_huge_frame_is_refused_from_its_header(tmp_path):
-    content = bytearray(save(tmp_path / "1.png", FRAMES[0]).read_bytes())
-    content[16:24] = struct.pack(">II", 30_000, 30_000)
-    content[29:33] = struct.pack(">I", zlib.crc32(content[12:29]))
-    (tmp_path / "1.png").write_bytes(content)
-    with pytest.raises(UserError, match="over the limit"):
-        images(tmp_path)
+@pytest.mark.skipif(sys.platform != "linux", reason="caps memory as Linux does")
+def test_huge_frames_and_masks_are_refused_within_a_cap_on_memory(tmp_path):
+    good = write_images(tmp_path / "good", FRAMES[:1])
+    png = bytearray(save(tmp_path / "0.png", FRAMES[0]).read_bytes())
+    png[16:24] = struct.pack(">II", 30_000, 30_000)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "0.png").write_bytes(png)
+    jpeg = save(tmp_path / "0.jpg", FRAMES[0]).read_bytes()
+    huge = jpeg.replace(struct.pack(">BHH", 8, 64, 96), struct.pack(">BHH", 8, 9000, 9000), 1)
+    (tmp_path / "0.jpg").write_bytes(huge)
+    script = f"""
+import resource, neurobgs.api.info, neurobgs.datasets.labels
+from neurobgs.cli.main import main
+cap = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 2**27
+resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+for arguments in (["0.png"], ["0.jpg"], [{good.name!r}, "--labels", "0.png"]):
+    main(["info", *arguments])
+"""
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True)
+    assert run.stderr.count(b"over the limit") == 3
 
 
 def test_empty_and_missing_sources_are_named(tmp_path):

@@ -150,11 +150,11 @@ def test_memory_does_not_grow_with_the_footage(tmp_path):
     assert peaks[2] < peaks[1] + 30 * frame[0].nbytes
 
 
-def test_a_folder_needs_neither_pyav_nor_pillow_nor_torch(frames, tmp_path):
+def test_a_folder_needs_neither_pyav_nor_torch(frames, tmp_path):
     save_model(red_model(), tmp_path / "m.h5")
     script = (
         "import sys, neurobgs; neurobgs.segment(*sys.argv[1:])\n"
-        "assert not {'av', 'PIL', 'torch'} & set(sys.modules)"
+        "assert not {'av', 'torch'} & set(sys.modules)"
     )
     arguments = [frames, tmp_path / "out", tmp_path / "m.h5"]
     assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == 0
