@@ -1,6 +1,5 @@
 """The event-driven engine: it does work only where there is a spike."""
 
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -13,8 +12,6 @@ from neurobgs.engine.plan import Plan, Rows
 from neurobgs.errors import UserError
 from neurobgs.graph import Graph, Planes, Trains
 from neurobgs.topology import INPUT, Size
-
-log = logging.getLogger(__name__)
 
 MIN_BAND_ROWS = 96
 """A thinner band would spend more on the rows it shares with its neighbours than it saves."""

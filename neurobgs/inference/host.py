@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from neurobgs.errors import UserError
 from neurobgs.graph import Planes
-from neurobgs.inference import background
+from neurobgs.inference import background, compiling  # noqa: F401
 from neurobgs.model import MAX_SIDE, Arrays, Preprocessing
 from neurobgs.topology import Size
 

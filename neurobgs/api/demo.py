@@ -1,0 +1,45 @@
+"""`demo`: the whole job, on a generated clip."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from neurobgs.api.compare import compare
+from neurobgs.api.segment import segment
+from neurobgs.api.train import train
+from neurobgs.datasets.scenes import write_demo_clip
+from neurobgs.files import PathLike, check_output
+from neurobgs.report.comparison import Comparison
+from neurobgs.training.recipe import PRESETS, RecipeLike
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Demo:
+    clip: Path
+    model: Path
+    twin: Path
+    overlay: Path
+    report: Path
+    comparison: Comparison
+
+
+def demo(
+    output: PathLike = "neurobgs-demo",
+    *,
+    recipe: RecipeLike = PRESETS / "demo.toml",
+    overwrite: bool = False,
+) -> Demo:
+    """Train a spiking model and its ANN twin on the start of a clip, and compare them on the rest."""
+    folder = check_output(output, overwrite=overwrite, folder=True)
+    model, twin, overlay, report = (
+        folder / name for name in ("spiking.h5", "twin.h5", "overlay.mp4", "report.html")
+    )
+    log.info("Generating a labelled clip in %s.", folder / "clip")
+    clip = write_demo_clip(folder / "clip")
+    train(clip, model, arch="saen", recipe=recipe, split="temporal:70%", overwrite=True)
+    train(clip, twin, arch="aen", recipe=recipe, split="temporal:70%", overwrite=True)
+    segment(clip, overlay, model, overwrite=True)
+    comparison = compare(clip, [model, twin], output=report, overwrite=True)
+    return Demo(clip, model, twin, overlay, report, comparison)

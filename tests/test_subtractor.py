@@ -1,0 +1,104 @@
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+import neurobgs
+from neurobgs.graph import Graph, Layer
+from neurobgs.model import Model, Preprocessing
+from neurobgs.topology import INPUT, LayerSpec, Topology
+
+
+def brighter_than_background(size=240):
+    """Its logit is −2, −1, 0, 1 or 2 as green rises by 0, 10, 20, 30 or 40 and more."""
+    specs = LayerSpec("rise", (INPUT,), 1, 1), LayerSpec("readout", ("rise",), 1, 1)
+    topology = Topology(("green_change",), specs, 4)
+    rise = Layer(specs[0], np.ones((1, 1, 1, 1), np.int8), np.zeros(1, np.int32), 40)
+    readout = Layer(specs[1], np.full((1, 1, 1, 1), 2, np.int8), np.full(1, -1, np.int32))
+    graph = Graph(topology, (rise, readout), 0.5)
+    return Model("saen", Preprocessing(topology.planes, size), {}, 0, 4, {}, topology, graph)
+
+
+def scene(*boxes, shape=(60, 80, 3)):
+    frame = np.full(shape, 100, np.uint8)
+    for top, left, side, rise in boxes:
+        frame[top : top + side, left : left + side] += rise
+    return frame
+
+
+def settled(shape=(60, 80, 3), size=240, **options):
+    subtractor = neurobgs.load(brighter_than_background(size), **options)
+    for _ in range(30):
+        subtractor.apply(scene(shape=shape))
+    return subtractor
+
+
+@pytest.mark.parametrize("shape", [(60, 80, 3), (60, 80), (60, 80, 1), (60, 80, 4), (33, 47, 3)])
+def test_mask_is_0_or_255_at_the_frames_size(shape):
+    mask = settled(shape).apply(scene((10, 20, 8, 60), shape=shape))
+    expected = np.zeros(shape[:2], np.uint8)
+    expected[10:18, 20:28] = 255
+    np.testing.assert_array_equal(mask, expected, strict=True)
+
+
+def test_a_large_frame_gives_a_mask_in_the_same_place():
+    shape = (480, 640, 3)
+    mask = settled(shape, size=60).apply(scene((80, 160, 64, 60), shape=shape))
+    assert cv2.boundingRect(mask) == (160, 80, 64, 64)
+
+
+def test_a_view_of_a_frame_works_and_is_not_changed():
+    wide = scene((10, 20, 8, 60), shape=(60, 160, 3))
+    wide.flags.writeable = False
+    assert cv2.boundingRect(settled().apply(wide[:, :80, ::-1])) == (20, 10, 8, 8)
+
+
+def test_masks_are_the_callers_to_keep():
+    subtractor, given = settled(), np.zeros((60, 80), np.uint8)
+    first = subtractor.apply(scene((10, 20, 8, 60)))
+    assert subtractor.apply(scene((30, 30, 4, 60)), given) is given
+    assert (np.count_nonzero(first), np.count_nonzero(given)) == (64, 16)
+
+
+@pytest.mark.parametrize(("threshold", "pixels"), [(0.2, 48), (0.5, 32), (0.8, 16)])
+def test_threshold_is_a_probability(threshold, pixels):
+    frame = scene((10, 10, 4, 15), (10, 30, 4, 35), (10, 50, 4, 60))  # 0.27, 0.73 and 0.88
+    assert np.count_nonzero(settled(threshold=threshold).apply(frame)) == pixels
+
+
+def test_region_of_interest_and_minimum_area(tmp_path):
+    frame, region = scene((10, 10, 3, 60), (10, 50, 8, 60)), np.zeros((60, 80), np.uint8)
+    region[:, :40] = 255
+    cv2.imwrite(str(tmp_path / "roi.png"), region)
+    for roi in (region, tmp_path / "roi.png"):
+        assert cv2.boundingRect(settled(roi=roi).apply(frame)) == (10, 10, 3, 3)
+    assert cv2.boundingRect(settled(min_area=10).apply(frame)) == (50, 10, 8, 8)
+
+
+def test_learning_rate_background_image_and_reset():
+    subtractor, busy = settled(), scene((10, 20, 8, 60))
+    subtractor.apply(busy, learningRate=0)
+    np.testing.assert_array_equal(subtractor.getBackgroundImage(), scene())
+    subtractor.apply(busy, learningRate=1)
+    np.testing.assert_array_equal(subtractor.getBackgroundImage(), busy)
+    subtractor.reset()
+    subtractor.apply(scene())
+    np.testing.assert_array_equal(subtractor.getBackgroundImage(), scene())
+
+
+@pytest.mark.parametrize(
+    "frame", [None, np.zeros((8, 8, 3)), np.zeros((8, 8, 2), np.uint8), np.zeros((0, 8), np.uint8)]
+)
+def test_what_is_not_a_frame_is_refused(frame):
+    with pytest.raises(neurobgs.UserError, match="A frame must"):
+        neurobgs.load(brighter_than_background()).apply(frame)
+
+
+def test_the_engine_never_imports_torch():
+    program = (
+        "import sys, numpy, neurobgs; neurobgs.load().apply(numpy.zeros((48, 64), 'uint8'));"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
