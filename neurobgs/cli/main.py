@@ -1,7 +1,9 @@
 """The `neurobgs` command. Each verb's module has `add_arguments(parser)` and `run(arguments)`."""
 
 import argparse
+import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -34,11 +36,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             verb.add_arguments(subparser)
     arguments = parser.parse_args(argv)
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     log, handler = logging.getLogger("neurobgs"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
         verb.run(arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # As after `| head`; the flush at exit must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except UserError as error:
         print(f"neurobgs {arguments.verb}: {error}", file=sys.stderr)
         return 2
