@@ -52,6 +52,8 @@ def figure(rng: Generator, length: float, surroundings: Field, person: bool = Fa
     folds = noise(rng, size, max(1.5, length * spread(rng, 0.04, 0.3)), spread(rng, 0.3, 3))
     pixels[..., :3] *= np.exp(rng.uniform(0.03, 0.25) * folds)[..., None]
     padded = cv2.copyMakeBorder(pixels, 2, 2, 2, 2, cv2.BORDER_CONSTANT)
+    if length > 30 and rng.random() < 0.12:  # Smeared by its own speed.
+        padded = cv2.blur(padded, (5, 1))
     return Figure(blurred(padded, rng.uniform(0, 0.7)), upright=draw in (_person, _animal))
 
 

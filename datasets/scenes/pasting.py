@@ -74,8 +74,12 @@ class Stage:
             self.place(figure(rng, length, self.picture[int(y), int(x)].clip(0, 255)), x, y)
 
     def relight(self, rng: Generator) -> None:
-        """A cloud, a lamp, or the shadow of something out of view."""
-        size, kind = self.cover.shape, rng.integers(3)
+        """A cloud, a lamp, glare, or the shadow of something out of view."""
+        size, kind = self.cover.shape, rng.integers(4)
+        if kind == 3:
+            glare = np.clip(noise(rng, size, spread(rng, 20, 60)) - 0.6, 0, 1.5) ** 2
+            self.picture += glare[..., None] * (spread(rng, 8, 50) * rng.uniform(0.8, 1.1, 3))
+            return
         if kind == 0:
             patch, gain = noise(rng, size, spread(rng, 40, 150)), np.exp(rng.normal(0, 0.12))
         elif kind == 1:

@@ -52,6 +52,7 @@ class Scene:
         self.lighting = Lighting.random(rng)
         self._camera = _Camera(rng, self._wide)
         self._shake = spread(rng, 0.1, 3) if rng.random() < 0.2 else 0.0
+        self._snow = spread(rng, 0.0005, 0.006) if rng.random() < 0.05 else 0.0
         self._actors = [self._actor(frames) for _ in range(rng.choice([0, 0, 1, 1, 2]))]
 
     def frame(self, time: int, busy: bool = False) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
@@ -64,6 +65,8 @@ class Scene:
         for actor in self._actors:
             walked = np.clip(time, actor.sets_off, actor.stops) - actor.sets_off
             x, y = actor.start + walked * actor.velocity + actor.fidget * rng.normal(0, (0.5, 0.2))
+            if busy and rng.random() < 0.25:  # A sudden step, which leaves a ghost.
+                x += rng.normal(0, 0.7) * actor.figure.pixels.shape[1]
             stage.place(actor.figure, x, y, lean=actor.fidget * rng.normal())
         if busy:
             if rng.random() < 0.3:
@@ -73,6 +76,8 @@ class Scene:
         if self._poles is not None:
             picture += self._poles[..., None] * (empty - picture)
             cover *= 1 - self._poles
+        if self._snow:
+            picture += self._snowfall()[..., None] * (235 - picture)
         if self._shake:
             picture, cover = self._shaken(picture, cover)
         return self._camera.film(picture), (cover > 0.5).astype(np.uint8)
@@ -90,13 +95,19 @@ class Scene:
             picture = picture + _window(self.rng, waves, self.size) * (gust**0.5 * where)
         return picture
 
+    def _snowfall(self) -> NDArray:
+        flakes = (self.rng.random(self.size) < self._snow).astype(np.float32)
+        streaks = cv2.dilate(flakes, np.ones((self.rng.integers(1, 7), self.rng.integers(1, 3))))
+        return blurred(streaks, 0.7) * self.rng.uniform(0.2, 0.8)
+
     def _region(self) -> Field:
         edge = noise(self.rng, self.size, spread(self.rng, 40, 140), 2) + self.rng.normal(0.2, 0.6)
         return np.clip(12 * (edge + 0.15 * noise(self.rng, self.size, 5)), 0, 1)[..., None]
 
     def _add_foliage(self) -> tuple[Field, Field]:
         rng, where = self.rng, self._region()
-        self._ground += where * (foliage(rng, self.size) - self._ground)
+        if rng.random() < 0.88:  # Otherwise it is a curtain or heat haze.
+            self._ground += where * (foliage(rng, self.size) - self._ground)
         grain = spread(rng, 5, 40)
         waves = np.dstack([noise(rng, self._wide, grain) for _ in range(2)])
         strength = cv2.blur(where, (7, 7)) * np.exp(0.5 * noise(rng, self.size, 30))

@@ -69,7 +69,11 @@ def find_ghosts(
     settled = changed & (rest >= PATIENCE[0])
     if not settled.any():
         return settled
-    count, regions = cv2.connectedComponents(settled, connectivity=4)
+    # Lighter and darker changes are judged apart, which parts a ghost from the one leaving it.
+    lighter = settled & (frame[1][COARSE] > reference[1][COARSE])
+    first, regions = cv2.connectedComponents(lighter, connectivity=4)
+    more, darker = cv2.connectedComponents(settled - lighter, connectivity=4)
+    regions, count = np.where(darker, darker + first, regions), first + more
     return _judge(frame, reference, former, memory[COUNT], changed, rest, regions, count)
 
 
