@@ -17,15 +17,16 @@ from neurobgs.model import Model, Preprocessing
 from neurobgs.modelfile import BUILTIN_PATH, save_model
 from neurobgs.training import driver
 from neurobgs.training.examples import Examples
-from neurobgs.training.losses import segmentation_loss
+from neurobgs.training.losses import margin, segmentation_loss
 from neurobgs.training.recipe import PRESETS, parse, read_table
 from neurobgs.training.saen import Recipe, Trainee
 
-SCENES = 4000
+SCENES = 4500
 SCENE_SIZE = 128, 128
-EXAMPLES_PER_SCENE = 4
+EXAMPLES_PER_SCENE = 5
 BUSY_PRICE = 0.05
 """What a spike costs where there is an object or a change, as a share of its price elsewhere."""
+SMALL_AREA = 150
 FPS = 5
 """The background learns from every frame at this rate, so no frame is made in vain."""
 
@@ -35,7 +36,7 @@ def generated_examples(preprocessing: Preprocessing, scenes: int, seed: int) -> 
     examples = Examples()
     for number in trange(scenes, desc="generating", unit="scene", disable=None, leave=False):
         rng = np.random.default_rng([seed, number])
-        frames = int(rng.integers(8, 28))
+        frames = int(rng.integers(9, 28))
         scene, host = Scene(rng, SCENE_SIZE, frames), Host(preprocessing, fps=FPS)
         kept = {
             frames - 1,
@@ -69,6 +70,10 @@ class QuietTrainee(Trainee):
         busy = (functional.avg_pool2d(events, cell).amax(1) > 0.1).float()
         prices = terms.spikes * torch.lerp(torch.tensor(1.0), torch.tensor(BUSY_PRICE), busy)
         loss = segmentation_loss(output.logits, labels, terms)
+        # Dice for each crop as well, or small objects would count for nothing beside large ones.
+        found, wanted = torch.sigmoid(margin(output.logits)), labels.float()
+        wrong, total = (found - wanted).abs().sum((1, 2)), (found + wanted).sum((1, 2))
+        loss = loss + terms.dice * (wrong / (total + SMALL_AREA)).mean()
         for counts in output.counts.values():
             spikes = counts.sum(1).float().unflatten(2, (busy.shape[2], -1))
             spikes = spikes.unflatten(1, (busy.shape[1], -1)).sum((2, 4))
