@@ -1,0 +1,135 @@
+"""Training examples from footage with no labels: generated figures pasted over its own frames.
+
+The footage has real objects in it too. The built-in model finds them, so that they are not taught
+as background, and so that figures are pasted at the sizes and places where things really pass.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from neurobgs.datasets.clip import IGNORE, Clip
+from neurobgs.datasets.fingerprints import Recorder
+from neurobgs.datasets.scenes.figures import figure
+from neurobgs.datasets.scenes.materials import spread
+from neurobgs.datasets.scenes.pasting import Lighting, Stage
+from neurobgs.datasets.scenes.scene import compressed
+from neurobgs.errors import UserError
+from neurobgs.inference.backends import margin, open_backend
+from neurobgs.inference.background import WARM_UP_FRAMES, starting_state
+from neurobgs.inference.host import Host, Image
+from neurobgs.model import Arrays, Model, Preprocessing
+from neurobgs.modelfile import load_model
+from neurobgs.training.builtin import generated_examples
+from neurobgs.training.examples import BACKGROUND_SAMPLES, Examples
+
+MAX_FRAMES = 9000
+"""Read from each clip: five minutes at 30 frames a second."""
+SAMPLES = 300
+EXAMPLES = 900
+GENERATED_SCENES = 150
+"""Mixed in, so that what this footage happens not to show is not forgotten."""
+SURE = 2.5
+"""Log-odds."""
+SPECK = 0.002
+"""Of the frame. A smaller blob is a false alarm if the background there is restless."""
+RESTLESS = 20
+"""A deviation, in quarters of a level."""
+
+
+@dataclass(frozen=True)
+class _Sample:
+    frame: Image
+    background: Arrays
+    label: Image
+    boxes: NDArray
+    """Left, top, width and height of each real object."""
+
+
+def pasted_examples(clips: Sequence[Clip], preprocessing: Preprocessing, seed: int) -> Examples:
+    rng, teacher, recorder = np.random.default_rng(seed), load_model(), Recorder()
+    examples = generated_examples(preprocessing, GENERATED_SCENES, seed + 1)
+    for clip in clips:
+        samples = _watch(clip, teacher, preprocessing, -(-SAMPLES // len(clips)), recorder)
+        boxes = np.concatenate([sample.boxes for sample in samples])
+        for number in range(-(-EXAMPLES // len(clips))):
+            sample = samples[number % len(samples)]
+            frame, label = _pasted(rng, sample, boxes)
+            planes = Host(preprocessing, sample.background).planes(frame, learning_rate=0)
+            examples.planes.append(planes)
+            examples.labels.append(label)
+    if len(clips) == 1:
+        spaced = samples[:: -(-len(samples) // BACKGROUND_SAMPLES)]
+        examples.background = starting_state([sample.frame.transpose(2, 0, 1) for sample in spaced])
+    examples.trained_on = recorder.arrays()
+    return examples
+
+
+def _watch(
+    clip: Clip, teacher: Model, preprocessing: Preprocessing, most: int, recorder: Recorder
+) -> list[_Sample]:
+    """Up to `most` evenly spaced frames, each with the background as it then stood."""
+    assert teacher.graph
+    host = Host(Preprocessing(teacher.preprocessing.planes, preprocessing.size), fps=clip.fps)
+    backend, stride = open_backend(None, teacher), 1
+    samples: list[_Sample] = []
+    frames = islice(clip.frames(), MAX_FRAMES)
+    for frame in tqdm(frames, desc="reading", unit="frame", disable=None, leave=False):
+        recorder.add(clip, frame, trained=True)
+        planes = host.planes(frame.image)
+        if frame.index < WARM_UP_FRAMES or (frame.index - WARM_UP_FRAMES) % stride:
+            continue
+        assert host.background
+        image, state = cv2.merge(list(host.working_frame(frame.image))), host.background.state()
+        log_odds = margin(backend.logits(planes)) * teacher.graph.logit_scale
+        samples.append(_Sample(image, state, *_real_objects(log_odds, image, state)))
+        if len(samples) > most:
+            samples, stride = samples[::2], 2 * stride
+    if not samples:
+        raise UserError(
+            f"{clip.name} is too short to adapt to: it needs more than {WARM_UP_FRAMES} frames. "
+            "Give longer footage, or masks with --labels."
+        )
+    return samples
+
+
+def _real_objects(log_odds: NDArray, frame: Image, background: Arrays) -> tuple[Image, NDArray]:
+    """A label that trusts only the teacher's surest pixels, and the boxes of what it found."""
+    count, blobs, stats, _ = cv2.connectedComponentsWithStats((log_odds > 0).view(np.uint8))
+    areas = stats[:, cv2.CC_STAT_AREA]
+    deviations = np.bincount(blobs.ravel(), background["deviation"].ravel(), count) / areas.clip(1)
+    real = (areas > SPECK * blobs.size) | (deviations < RESTLESS)
+    real[0] = False
+    found = real[blobs]
+    # Parts that the teacher missed, and shadows, lie near what it found.
+    label = cv2.dilate(found.view(np.uint8), np.ones((25, 25), np.uint8)) * np.uint8(IGNORE)
+    label[found & (log_odds > SURE) & ~_could_be_shadow(frame, background["image"])] = 1
+    return label, stats[real & (areas >= 20), :4]
+
+
+def _could_be_shadow(frame: Image, planar_background: Image) -> NDArray[np.bool_]:
+    ratios = (frame.transpose(2, 0, 1) + np.float32(8)) / (planar_background + np.float32(8))
+    return (ratios.max(0) < 1) & (ratios.max(0) < 1.4 * ratios.min(0))
+
+
+def _pasted(rng: np.random.Generator, sample: _Sample, boxes: NDArray) -> tuple[Image, Image]:
+    stage = Stage(sample.frame.astype(np.float32), Lighting.random(rng))
+    if rng.random() < 0.15:
+        stage.relight(rng)
+    stage.scatter(rng, 0.6 * min(sample.label.shape), rng.integers(1, 4))
+    for left, top, width, height in rng.permutation(boxes)[: rng.integers(1, 4)]:
+        length = np.clip(max(width, height) * spread(rng, 0.7, 1.4), 5, min(sample.label.shape))
+        ground = stage.picture[top + height // 2, left + width // 2].clip(0, 255)
+        subject = figure(rng, length, ground, person=height > 1.8 * width)
+        stage.place(subject, *rng.normal((left + width / 2, top + height / 2), length / 2))
+    # Only what was touched is compressed again, so that the camera's own noise is learnt as it is.
+    frame = cv2.convertScaleAbs(stage.picture.clip(0))
+    touched = (cv2.absdiff(frame, sample.frame) > 1).any(axis=2).view(np.uint8)
+    filmed = compressed(frame, int(rng.integers(60, 100)))
+    cv2.copyTo(filmed, cv2.dilate(touched, np.ones((5, 5), np.uint8)), frame)
+    return frame, np.where(stage.cover > 0.5, np.uint8(1), sample.label)
