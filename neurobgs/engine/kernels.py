@@ -224,23 +224,22 @@ def readout_layer(
     A group here is all `up` rows of `up` pixels, so `top` and `bottom` are multiples of `up`.
     """
     lanes, blocks = len(neurons.width) * LANE_UNIT, len(neurons.lanes_before)
-    up, steps, sums = neurons.up, len(neurons.steps), events.scratch
-    span, size = window.right - window.left, up * neurons.channels
-    even, odd = steps * neurons.bias[0], steps * neurons.bias[neurons.channels - 1]
+    up, sums, span = neurons.up, events.scratch, window.right - window.left
+    size = up * neurons.channels
     for y in range(top, bottom, up):
         _count_inputs(window, neurons, events, y)
-        for row in range(y, y + up):
-            for index in range(logits.shape[1]):
-                logits[row, index] = odd if index & 1 else even
+        _fill(sums, 0, len(sums), 0)
         for x in range(neurons.groups):
-            if events.row[u64(x)] == events.row[u64(x + span)]:
-                continue
-            for block in range(blocks):
-                current = _gather(window, neurons, events, block, y // up, x)
-                simd.store_sum(current, sums, block * lanes)
-            for row in range(up):
-                for lane in range(size):
-                    logits[u64(y + row), u64(x * size + lane)] += sums[u64(row * size + lane)]
+            if events.row[u64(x)] != events.row[u64(x + span)]:
+                for block in range(blocks):
+                    current = _gather(window, neurons, events, block, y // up, x)
+                    simd.store_sum(current, sums, (x * blocks + block) * lanes)
+        for lane in range(up * size):
+            out, bias = logits[y + lane // size], len(neurons.steps) * neurons.bias[lane]
+            source, target, x = u64(lane), u64(lane % size), 0
+            while x < neurons.groups:
+                out[target] = sums[source] + bias
+                source, target, x = source + u64(blocks * lanes), target + u64(size), x + 1
 
 
 @kernel

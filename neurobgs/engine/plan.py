@@ -52,7 +52,7 @@ class Plan:
             starts,
             places,
             trains,
-            _aligned(np.zeros_like(last.bias)),
+            _aligned(np.zeros(last.groups * len(last.bias), np.int32)),
             _aligned(np.zeros(row, np.int32)),
         )
 
