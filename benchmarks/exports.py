@@ -31,7 +31,7 @@ def check_exports(video: Path, model: str, folder: Path) -> None:
             continue
         assert isinstance(result, Export)
         spikes = f"{result.spikes:,} spikes" if result.spikes else "logits"
-        print(f"  {to}: the same {spikes} on {result.frames} frames in {result.checked_in}")
+        print(f"  the same {spikes} on {result.frames} frames in {', '.join(result.checked_in)}")
 
 
 def measure_example(video: Path, model: str, folder: Path) -> None:

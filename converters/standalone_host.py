@@ -18,18 +18,13 @@ def working_frame(image: NDArray, size: Sequence[int]) -> NDArray:
 
 def make_planes(names: Sequence[str], frame: NDArray, background: NDArray) -> NDArray:
     """`background` is [4, h, w]: the empty scene, then its usual deviation in quarter levels."""
-    scene, deviation = background[:3], background[3]
-    change, usual = frame - scene, 0.375 * deviation
+    change, deviation = frame - background[:3], background[3]
+    usual = 0.375 * deviation
     excess = np.maximum(np.abs(change).max(0) - usual - 1, 0)
-    light, scene_light = frame.sum(0) + 24, scene.sum(0) + 24
-    share = 1 / np.maximum(light, scene_light)
-    tint = share * np.abs((frame - frame[1]) * scene_light - (scene - scene[1]) * light).sum(0)
     planes = {
         "grey": np.rint((np.rint((frame[0] + frame[2]) / 2) + frame[1]) / 2) - 128,
         "deviation": np.minimum(deviation, 127),
         "surprise": 127 * excess / (excess + usual + 7),
-        "shade": 127 * (light - scene_light) * share,
-        "tint": 127 * tint / (tint + 24),
     }
     for channel, colour in enumerate(["blue", "green", "red"]):
         planes[colour] = frame[channel] - 128

@@ -1,13 +1,13 @@
 """SpikingJelly's neurons for the standalone network. This source is copied into the export."""
 
 from spikingjelly.activation_based.neuron import IFNode
-from torch import Tensor
+from torch import Tensor, nn
 
 from neurobgs.converters.standalone import Layer, SpikingNetwork
 
 
 class SpikingJellyNetwork(SpikingNetwork):
-    def make_neurons(self, layer: Layer) -> IFNode:
+    def make_neurons(self, layer: Layer) -> nn.Module:
         return IFNode(v_threshold=float(layer.threshold), v_reset=None, step_mode="m")
 
     def fire(self, neurons: IFNode, currents: Tensor, initial: int) -> Tensor:
