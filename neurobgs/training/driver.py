@@ -20,6 +20,7 @@ from tqdm import tqdm
 from neurobgs.errors import UserError
 from neurobgs.files import write_whole
 from neurobgs.model import Arrays, Model
+from neurobgs.training.muon import Muon
 from neurobgs.training.recipe import Phase
 
 CHECKPOINT_SECONDS = 15.0
@@ -240,7 +241,7 @@ def _optimiser(groups: list[dict[str, Any]], phase: Phase) -> optim.Optimizer:
             fused=True,
             **shared,
         )
-    kind = optim.RMSprop if phase.optimiser == "rmsprop" else optim.SGD
+    kind = {"muon": Muon, "rmsprop": optim.RMSprop, "sgd": optim.SGD}[phase.optimiser]
     return kind(groups, momentum=phase.momentum, **shared)
 
 

@@ -30,7 +30,7 @@ class Phase(Section, frozen=True, kw_only=True):
 
     steps: int = 0
     epochs: int = 0
-    optimiser: Literal["adamw", "adam", "rmsprop", "sgd"] = "adamw"
+    optimiser: Literal["adamw", "adam", "muon", "rmsprop", "sgd"] = "adamw"
     learning_rate: float = 1e-3
     momentum: float = 0.9
     weight_decay: float = 0.0
