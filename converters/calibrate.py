@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from neurobgs.graph import Planes
-from neurobgs.saen.layers import Synapses
 from neurobgs.saen.network import Autoencoder
 
 SAMPLES_PER_FRAME = 1024
@@ -30,8 +29,7 @@ def calibrate(network: Autoencoder, frames: Sequence[Planes]) -> None:
         name: _best_thresholds(values, topology.steps)
         for name, values in _activations(network, frames).items()
     }
-    synapses = [module for module in network.modules() if isinstance(module, Synapses)]
-    for spec, layer in zip(topology.layers, synapses, strict=True):
+    for spec, layer in zip(topology.layers, network.synapses, strict=True):
         # A view as [out, in, k, k].
         weight = layer.conv.weight.transpose(0, 1) if spec.transposed else layer.conv.weight
         if spec is not topology.layers[0]:

@@ -31,7 +31,7 @@ def demo(
     recipe: RecipeLike = PRESETS / "demo.toml",
     overwrite: bool = False,
 ) -> Demo:
-    """Train a spiking model and its ANN twin on the start of a clip, and compare them on the rest."""
+    """Train a spiking model and its ANN twin on part of a clip; compare them on the rest."""
     folder = check_output(output, overwrite=overwrite, folder=True)
     model, twin, overlay, report = (
         folder / name for name in ("spiking.h5", "twin.h5", "overlay.mp4", "report.html")

@@ -18,7 +18,7 @@ MIN_BAND_ROWS = 96
 
 
 class _Band:
-    """Some rows of the logits, with its own copy of every row they depend on: threads never meet."""
+    """Some rows of the logits, with its own copy of every row they need: threads never meet."""
 
     def __init__(self, plan: Plan, band: Rows) -> None:
         self.plan, self.rows = plan, plan.rows_needed(band)

@@ -136,7 +136,7 @@ def _dense_row(pairs: NDArray, window: Window, neurons: Neurons, y: int, row: ND
 def first_layer(
     pairs: NDArray, window: Window, neurons: Neurons, events: Events, top: int, bottom: int
 ) -> None:
-    """The layer that reads the planes. Its current is the same at each step, so it is found once."""
+    """The layer that reads the planes. Its current is the same at each step: it is found once."""
     lanes, blocks = len(neurons.width) * LANE_UNIT, len(neurons.lanes_before)
     count = neurons.first_event
     for y in range(top, bottom):

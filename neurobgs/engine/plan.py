@@ -199,7 +199,7 @@ def _reach(taps: list[dict[int, int]]) -> tuple[int, int]:
 
 
 def _merged_weights(layer: Layer, group: list[Phase]) -> NDArray[np.int8]:
-    """[row, column, in, phase · out] over the window of all phases; zero where one does not read."""
+    """[row, column, in, phase · out] over all phases' window; zero where one does not read."""
     taps = _taps(layer.spec)
     first, end = _reach(taps)
     weight = layer.weight.transpose((2, 3, 0, 1) if layer.spec.transposed else (2, 3, 1, 0))

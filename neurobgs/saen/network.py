@@ -36,6 +36,22 @@ class Autoencoder(nn.Module):
             for spec in topology.spiking_layers
         )
         self.readout = self._synapses(topology.layers[-1], batch_norm=False)
+        if not batch_norm:
+            self._initialise_without_norm()
+
+    @property
+    def synapses(self) -> list[Synapses]:
+        """Each layer's, the readout's last."""
+        return [module for module in self.modules() if isinstance(module, Synapses)]
+
+    @torch.no_grad()
+    def _initialise_without_norm(self) -> None:
+        """He's variance keeps the counts' scale from layer to layer; pixels start as background."""
+        for spec, synapses in zip(self.topology.spiking_layers, self.synapses, strict=False):
+            taps = (spec.kernel / spec.stride if spec.transposed else spec.kernel) ** 2
+            synapses.conv.weight.normal_(0, (2 / taps / synapses.conv.in_channels) ** 0.5)
+            synapses.conv.get_parameter("bias").zero_()
+        self.readout.conv.get_parameter("bias")[-1] = -2 / self.topology.steps
 
     def _synapses(self, spec: LayerSpec, batch_norm: bool) -> Synapses:
         kind = nn.ConvTranspose2d if spec.transposed else nn.Conv2d
@@ -50,9 +66,8 @@ class Autoencoder(nn.Module):
 
     def set_mode(self, mode: Mode, quantised: bool = False) -> "Autoencoder":
         self.mode = mode
-        for module in self.modules():
-            if isinstance(module, Synapses):
-                module.quantised = quantised
+        for synapses in self.synapses:
+            synapses.quantised = quantised
         return self
 
     def forward(self, planes: Tensor) -> Tensor:

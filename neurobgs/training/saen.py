@@ -1,43 +1,42 @@
 """What SAEN-BGS and its ANN twin bring to the training loop: a recipe, batches and a loss."""
 
+import logging
+from collections import Counter
+from functools import cached_property
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from neurobgs.converters.to_graph import to_graph
 from neurobgs.errors import UserError
+from neurobgs.graph import Graph
+from neurobgs.inference import background
 from neurobgs.model import Kind, Model, Preprocessing
 from neurobgs.saen.network import Autoencoder, Mode
-from neurobgs.topology import INPUT, LayerSpec, Topology
+from neurobgs.topology import LayerSpec, Topology
 from neurobgs.training import driver
 from neurobgs.training.crops import Batches, Crops
 from neurobgs.training.examples import Examples
 from neurobgs.training.losses import margin, segmentation_loss
-from neurobgs.training.recipe import Loss, Phase, Section, as_table, parse, preset_table
+from neurobgs.training.penalty import Penalty, SpikingLoss, fixed_energy, spike_energy
+from neurobgs.training.recipe import Phase, Section, as_table, parse, preset_table
+
+log = logging.getLogger(__name__)
 
 
 class Network(Section, frozen=True, kw_only=True):
     steps: int
     initial_membrane: float = 0.0
     batch_norm: bool = True
+    silent: bool = False
+    """Keep biases too low to fire a neuron alone, so that the engine can skip quiet regions."""
     layers: tuple[LayerSpec, ...]
 
     def __post_init__(self) -> None:
         self.require(0, 0.99, "initial_membrane")
-
-
-class SpikingLoss(Loss, frozen=True, kw_only=True):
-    eta: float = 0.5
-    alpha: float = 0.8
-    """The spiking path's share of the loss in tandem phases; 1 turns self-distillation off."""
-    accumulates: float = 0.0
-    """The penalty for one accumulate a pixel."""
-    spikes: float = 0.0
-    """The penalty for one spike a pixel."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require(0, 1, "eta", "alpha", "accumulates", "spikes")
+        if self.silent and self.batch_norm:
+            raise UserError("batch norm moves the biases, so it needs `silent = false`")
 
 
 class SpikingPhase(Phase, frozen=True, kw_only=True):
@@ -88,8 +87,12 @@ class Trainee(driver.Trainee):
         self.network = build_network(recipe).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if start:
             driver.load_weights(self.network, start.weights)
+        elif recipe.network.silent:
+            _start_as_change_detector(self.network)
         self.crops = Crops(examples, recipe.batches, recipe.topology.multiple)
-        self.fan_outs = _fan_outs(recipe.topology)
+        self.penalty = Penalty(recipe.loss, recipe.topology, self.total_steps)
+        if recipe.loss.energy_budget and kind == "saen":
+            self._check_budget_is_possible()
 
     def begin(self, phase: SpikingPhase) -> None:
         if self.kind == "aen":
@@ -99,6 +102,10 @@ class Trainee(driver.Trainee):
 
     def forward(self, rng: np.random.Generator) -> Tensor:
         terms = self.recipe.loss
+        self._keep_silent()
+        if self.penalty.wants_steering:
+            frames = [self.examples.planes[at] for at in rng.integers(len(self.examples), size=8)]
+            self.penalty.steer(spike_energy(to_graph(self.network), frames), self._fixed_energy)
         planes, labels = self.crops.draw(rng)
         output = self.network.run(planes, terms.eta if terms.alpha < 1 else None)
         self.crops.review(margin(output.logits.detach()), labels)
@@ -106,17 +113,15 @@ class Trainee(driver.Trainee):
         if output.second_logits is not None:
             second = segmentation_loss(output.second_logits, labels, terms)
             loss = terms.alpha * loss + (1 - terms.alpha) * second
-        if (terms.accumulates or terms.spikes) and self.kind == "saen":
-            for name, counts in output.counts.items():
-                price = terms.spikes + terms.accumulates * self.fan_outs[name]
-                loss = loss + counts.sum().float() * (price / labels.numel())
-        return loss
+        return self.penalty(loss, output.counts, labels) if self.kind == "saen" else loss
 
     def to_model(self, seed: int) -> Model:
         network, topology = self.network.eval(), self.recipe.topology
         graph = onnx = None
         if self.kind == "saen":
+            self._keep_silent()
             graph = to_graph(network)
+            self._report_budget(graph)
         else:
             from neurobgs.converters.from_torch import ann_to_onnx
 
@@ -135,12 +140,41 @@ class Trainee(driver.Trainee):
             trained_on=self.examples.trained_on,
         )
 
+    def _keep_silent(self) -> None:
+        network = self.recipe.network
+        if network.silent and self.kind == "saen":
+            limit = 0.8 * (1 - network.initial_membrane) / network.steps
+            for synapses in self.network.synapses[:-1]:
+                synapses.conv.get_parameter("bias").data.clamp_(max=limit)
 
-def _fan_outs(topology: Topology) -> dict[str, float]:
-    """The accumulates that one spike of each layer causes, away from the borders."""
-    fan_outs = dict.fromkeys((INPUT, *(layer.name for layer in topology.layers)), 0.0)
-    for layer in topology.layers:
-        taps = (layer.kernel / (1 if layer.transposed else layer.stride)) ** 2
-        for name in layer.inputs:
-            fan_outs[name] += taps * layer.channels
-    return fan_outs
+    @cached_property
+    def _fixed_energy(self) -> float:
+        sizes = Counter(label.shape for label in self.examples.labels)
+        total = sum(fixed_energy(self.recipe.topology, size) * n for size, n in sizes.items())
+        return total / len(self.examples)
+
+    def _check_budget_is_possible(self) -> None:
+        if self.recipe.loss.energy_budget <= self._fixed_energy:
+            raise UserError(
+                f"This network costs {self._fixed_energy:.3g} pJ a frame before any spike. "
+                "Raise the energy budget, or use a smaller --size or first layer."
+            )
+
+    def _report_budget(self, graph: Graph) -> None:
+        if budget := self.recipe.loss.energy_budget:
+            frames = self.examples.planes[:: -(-len(self.examples) // 100)]
+            spent = self._fixed_energy + spike_energy(graph, frames)
+            level, verdict = (
+                (logging.INFO, "within") if spent <= budget else (logging.WARNING, "OVER")
+            )
+            log.log(
+                level, "%.3g pJ a training frame: %s the budget of %.3g.", spent, verdict, budget
+            )
+
+
+@torch.no_grad()
+def _start_as_change_detector(network: Autoencoder) -> None:
+    """With little weight on the frame itself, still background starts out silent."""
+    is_change = torch.tensor([name in background.PLANES for name in network.topology.planes])
+    if is_change.any():
+        network.synapses[0].conv.weight[:, ~is_change] *= 0.1

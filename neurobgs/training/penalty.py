@@ -1,0 +1,121 @@
+"""The price of spikes in the loss, and its steering toward an energy budget."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from neurobgs.energy.activity import SpikeCounter
+from neurobgs.energy.costs import load_costs
+from neurobgs.energy.pricing import SnnPricing
+from neurobgs.energy.workload import workloads
+from neurobgs.engine.engine import Engine
+from neurobgs.errors import UserError
+from neurobgs.graph import Graph, Planes
+from neurobgs.inference import background
+from neurobgs.topology import INPUT, Size, Topology
+from neurobgs.training.recipe import Loss
+
+STEER_STEPS = 20
+BUDGET_AIM = 0.9
+"""Of what the budget leaves for spikes: a margin for the noise of measuring on a few frames."""
+
+
+class SpikingLoss(Loss, frozen=True, kw_only=True):
+    eta: float = 0.5
+    alpha: float = 0.8
+    """The spiking path's share of the loss in tandem phases; 1 turns self-distillation off."""
+    accumulates: float = 0.0
+    """The penalty for one accumulate a pixel."""
+    spikes: float = 0.0
+    """The penalty for one spike a pixel."""
+    foreground_price: float = 1.0
+    """The share of those that is charged on an object. Crops show far more of them than frames."""
+    free_start: float = 0.0
+    """The share of training that pays no penalty; it then rises over twice as long. Charged from
+    the start, the deep layers fall silent before they have learned anything."""
+    energy_budget: float = 0.0
+    """Counted pJ a frame; the penalty is scaled to meet it. 0 for none."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(0, 1, "eta", "alpha", "accumulates", "foreground_price")
+        self.require(0, 100, "spikes")
+        self.require(0, 0.3, "free_start")
+        self.require(0, 1e15, "energy_budget")
+        if self.energy_budget and not (self.accumulates or self.spikes):
+            raise UserError("an energy budget needs an `accumulates` or `spikes` penalty to scale")
+
+
+class Penalty(nn.Module):
+    steps_taken: Tensor
+    gain: Tensor
+
+    def __init__(self, terms: SpikingLoss, topology: Topology, total_steps: int) -> None:
+        super().__init__()
+        self.terms, self.reductions = terms, topology.reductions
+        self.free_steps = terms.free_start * total_steps
+        self.prices = {
+            name: terms.spikes + terms.accumulates * fan_out
+            for name, fan_out in _fan_outs(topology).items()
+        }
+        self.register_buffer("steps_taken", torch.tensor(0))
+        self.register_buffer("gain", torch.tensor(1.0))
+
+    def forward(self, loss: Tensor, counts: dict[str, Tensor], labels: Tensor) -> Tensor:
+        """`loss` with the price of a batch's spikes added."""
+        self.steps_taken += 1
+        rise = (int(self.steps_taken) / self.free_steps - 1) / 2 if self.free_steps else 1.0
+        scale = min(rise, 1.0) * float(self.gain)
+        if scale <= 0 or not any(self.prices.values()):
+            return loss
+        objects, shares = (labels == 1).float()[:, None], {}
+        for name, spikes in counts.items():
+            if self.terms.foreground_price < 1:
+                if (by := self.reductions[name]) not in shares:
+                    covered = functional.avg_pool2d(objects, by).sign()
+                    shares[by] = 1 - (1 - self.terms.foreground_price) * covered
+                spikes = spikes.sum(1, keepdim=True) * shares[by]
+            loss = loss + spikes.sum().float() * (scale * self.prices[name] / labels.numel())
+        return loss
+
+    @property
+    def wants_steering(self) -> bool:
+        steps = int(self.steps_taken)
+        return self.terms.energy_budget > 0 and steps > self.free_steps and steps % STEER_STEPS == 0
+
+    def steer(self, spikes_pj: float, fixed_pj: float) -> None:
+        """Raise the penalty if spikes cost more than the budget leaves for them; else ease it."""
+        excess = np.clip(spikes_pj / (BUDGET_AIM * (self.terms.energy_budget - fixed_pj)), 0.5, 2)
+        self.gain.mul_(float(excess) ** 0.25).clamp_(1e-2, 1e3)
+
+
+def fixed_energy(topology: Topology, size: Size) -> float:
+    """Counted pJ for a frame with no spike in it."""
+    layers, costs = workloads(topology, size), load_costs(None)
+    pricing = SnnPricing(layers, costs, topology.steps)
+    keeps_background = any(name in background.PLANES for name in topology.planes)
+    upkeep = keeps_background * background.OPERATIONS_PER_PIXEL * prod(size) * costs.mac_pj
+    return upkeep + float(sum(pricing.counted(layer, 0) for layer in layers))
+
+
+def spike_energy(graph: Graph, frames: Sequence[Planes]) -> float:
+    """Mean counted pJ of the accumulates that these frames cause."""
+    engine, accumulates = Engine(graph, 1), 0
+    for planes in frames:
+        activity = SpikeCounter(graph.topology, planes.shape[1:]).count(engine.trains(planes))
+        accumulates += sum(layer.accumulates for layer in activity.values())
+    return accumulates / len(frames) * load_costs(None).accumulate_pj
+
+
+def _fan_outs(topology: Topology) -> dict[str, float]:
+    """The accumulates that one spike of each layer causes, away from the borders."""
+    fan_outs = dict.fromkeys((INPUT, *(layer.name for layer in topology.layers)), 0.0)
+    for layer in topology.layers:
+        taps = (layer.kernel / (1 if layer.transposed else layer.stride)) ** 2
+        for name in layer.inputs:
+            fan_outs[name] += taps * layer.channels
+    return fan_outs
