@@ -141,7 +141,9 @@ def _vehicle(rng: Generator, parts: NDArray) -> None:
         _oval(parts, x, sill, rng.uniform(5, 11), rng.uniform(4, 11), DARK)
     for _ in range(rng.integers(1, 8)):  # Lamps, grilles, pillars and lettering.
         corner = rng.uniform((left + 3, waist - 10), (right - 12, sill - 6))
-        far = np.minimum(corner + (spread(rng, 2, 50), spread(rng, 2, 12)), (right - 3, sill))
+        far = np.minimum(
+            np.add(corner, (spread(rng, 2, 50), spread(rng, 2, 12))), (right - 3, sill)
+        )
         cv2.rectangle(parts, _point(*corner), _point(*far), int(rng.choice([2, 3, DARK, 6])), -1)
 
 

@@ -15,7 +15,7 @@ def spread(rng: Generator, low: float, high: float) -> float:
 
 
 def noise(rng: Generator, size: Size, grain: float, stretch: float = 1.0) -> Field:
-    """Smooth noise [h, w] of about unit spread, in lumps `grain` high and `stretch` times as wide."""
+    """Noise [h, w] of spread near 1, in lumps `grain` high and `stretch` times as wide."""
     shape = int(size[0] / grain) + 2, int(size[1] / (grain * stretch)) + 2
     coarse = rng.standard_normal(shape, np.float32)
     return np.asarray(cv2.resize(coarse, size[::-1], interpolation=cv2.INTER_CUBIC), np.float32)

@@ -37,7 +37,7 @@ class Actor:
 
 
 class Scene:
-    """`frames` is about how long it will be watched, so that its actors come and go in that time."""
+    """`frames` is about how long it will be watched, so that actors come and go in that time."""
 
     def __init__(self, rng: Generator, size: Size, frames: int) -> None:
         self.rng, self.size = rng, size
@@ -51,7 +51,7 @@ class Scene:
             self._ground += self._poles[..., None] * (colour(rng) - self._ground)
         self.lighting = Lighting.random(rng)
         self._camera = _Camera(rng, self._wide)
-        self._shake = spread(rng, 0.1, 3) if rng.random() < 0.2 else 0.0
+        self._shake = spread(rng, 0.15, 5) if rng.random() < 0.25 else 0.0
         self._snow = spread(rng, 0.0005, 0.006) if rng.random() < 0.05 else 0.0
         self._actors = [self._actor(frames) for _ in range(rng.choice([0, 0, 1, 1, 2]))]
 
@@ -144,7 +144,7 @@ class Scene:
     def _shaken(self, picture: Field, cover: Field) -> tuple[NDArray, NDArray]:
         rng, (height, width) = self.rng, self.size
         matrix = cv2.getRotationMatrix2D(
-            (width / 2, height / 2), rng.normal(0, 0.3 * self._shake), 1
+            (width / 2, height / 2), rng.normal(0, 0.45 * self._shake), 1
         )
         matrix[:, 2] += rng.normal(0, self._shake, 2)
         shaken, moved = (
@@ -209,7 +209,7 @@ def _built_place(rng: Generator, size: Size) -> Field:
     for _ in range(rng.choice([0, 3, 10, 30, 90])):
         corner, paint = rng.normal(centre, scatter).astype(int), colour(rng).tolist()
         if rng.random() < 0.7:
-            far = corner + (round(spread(rng, 1, 30)), round(spread(rng, 1, 40)))
+            far = np.add(corner, (round(spread(rng, 1, 30)), round(spread(rng, 1, 40))))
             cv2.rectangle(picture, corner, far, paint, -1)
         else:
             cv2.line(

@@ -112,6 +112,11 @@ class Background:
     def image(self) -> Picture:
         return np.ascontiguousarray(self._view(self._canvas)[:3].transpose(1, 2, 0))
 
+    def blobs(self) -> NDArray:
+        """1 where most of a pixel's neighbours were surprising in the last frame."""
+        surprising = self._planes[pixels.SURPRISE] >= pixels.SURPRISING
+        return cv2.medianBlur(surprising.view(np.uint8), 3)
+
     def _view(self, canvas: NDArray) -> NDArray:
         """The part that the camera now sees. A canvas has a margin for it to shake in."""
         (top, left), (height, width) = self._corner, self.size
@@ -151,8 +156,7 @@ class Background:
     def _review(self, frame: Picture, relit: bool) -> None:
         seconds, self._waited = self._waited / self._fps, 0
         self._observations += 1
-        surprising = self._planes[pixels.SURPRISE] >= pixels.SURPRISING
-        blobs = cv2.medianBlur(surprising.view(np.uint8), 3)
+        blobs = self.blobs()
         self._covered = blobs + cv2.dilate(blobs, _HALO)
         changed, earlier = np.ascontiguousarray(blobs[COARSE]), self._view(self._earlier)
         ghosts.time_rest(frame, earlier, self._reference, changed, self._still, seconds)
@@ -173,7 +177,7 @@ class Background:
         """Forget the background under ghosts, and under whatever has outstayed the hold."""
         memory, former = self._view(self._memory), self._view(self._former)
         wrong = ghosts.find_ghosts(frame, self._reference, former, memory, changed, self._still)
-        wrong |= memory[AGE][COARSE] >= self._hold
+        wrong |= memory[AGE][COARSE] > self._hold
         if wrong.any():
             # A ghost's faint rim goes with it, but not a neighbour that has changed.
             rim = cv2.dilate(wrong, _HALO[:5, :5]) > changed

@@ -4,29 +4,24 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
 from tqdm import trange
 
+from neurobgs.datasets.clip import IGNORE
 from neurobgs.datasets.scenes.scene import Scene
-from neurobgs.inference.background_pixels import SURPRISING
-from neurobgs.inference.host import Host
+from neurobgs.inference.host import Host, Image
 from neurobgs.model import Model, Preprocessing
 from neurobgs.modelfile import BUILTIN_PATH, save_model
 from neurobgs.training import driver
 from neurobgs.training.examples import Examples
-from neurobgs.training.losses import margin, segmentation_loss
 from neurobgs.training.recipe import PRESETS, parse, read_table
 from neurobgs.training.saen import Recipe, Trainee
 
 SCENES = 4500
 SCENE_SIZE = 128, 128
 EXAMPLES_PER_SCENE = 5
-BUSY_PRICE = 0.05
-"""What a spike costs where there is an object or a change, as a share of its price elsewhere."""
-SMALL_AREA = 150
 FPS = 5
 """The background learns from every frame at this rate, so no frame is made in vain."""
 
@@ -47,44 +42,21 @@ def generated_examples(preprocessing: Preprocessing, scenes: int, seed: int) -> 
             planes = host.planes(image, learning_rate=0 if time in kept else -1)
             if time in kept:
                 examples.planes.append(planes.copy())
-                examples.labels.append(label)
+                examples.labels.append(_fair(label, host))
     return examples
 
 
-class QuietTrainee(Trainee):
-    """Learns to be silent where nothing happens: that is most of a real frame, and of its time."""
-
-    def __init__(self, recipe: Recipe, examples: Examples) -> None:
-        super().__init__("saen", recipe, examples, None)
-        self.surprise = recipe.input.planes.index("surprise")
-        # Silence starts out meaning background.
-        for name, parameter in self.network.named_parameters():
-            if name.endswith("norm.bias") or name == "readout.conv.bias":
-                nn.init.constant_(parameter, -0.7 if "readout" in name else -0.2)
-
-    def forward(self, rng: np.random.Generator) -> Tensor:
-        planes, labels = self.crops.draw(rng)
-        output, terms = self.network.run(planes), self.recipe.loss
-        cell = self.recipe.topology.multiple
-        events = torch.stack([planes[:, self.surprise] > SURPRISING, labels == 1], 1).float()
-        busy = (functional.avg_pool2d(events, cell).amax(1) > 0.1).float()
-        prices = terms.spikes * torch.lerp(torch.tensor(1.0), torch.tensor(BUSY_PRICE), busy)
-        loss = segmentation_loss(output.logits, labels, terms)
-        # Dice for each crop as well, or small objects would count for nothing beside large ones.
-        found, wanted = torch.sigmoid(margin(output.logits)), labels.float()
-        wrong, total = (found - wanted).abs().sum((1, 2)), (found + wanted).sum((1, 2))
-        loss = loss + terms.dice * (wrong / (total + SMALL_AREA)).mean()
-        for counts in output.counts.values():
-            spikes = counts.sum(1).float().unflatten(2, (busy.shape[2], -1))
-            spikes = spikes.unflatten(1, (busy.shape[1], -1)).sum((2, 4))
-            loss = loss + (spikes * prices).sum() / labels.numel()
-        return loss
+def _fair(label: Image, host: Host) -> Image:
+    """Ignore foreground with no change near it: guessing at that would teach false alarms."""
+    assert host.background
+    near = cv2.dilate(host.background.blobs(), np.ones((17, 17), np.uint8))
+    return np.where(label > near, np.uint8(IGNORE), label)
 
 
 def train_builtin(recipe: Recipe, examples: Examples, seed: int) -> Model:
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)
-        trainee = QuietTrainee(recipe, examples)
+        trainee = Trainee("saen", recipe, examples, None)
     driver.fit(trainee, seed)
     model = trainee.to_model(seed)
     # The graph is exact; the float weights only start further training, and halve the file.
