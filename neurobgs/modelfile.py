@@ -1,12 +1,15 @@
 """One HDF5 file per model: a JSON header and plain arrays, with no pickle."""
 
 import io
+import math
 from pathlib import Path
 from typing import Any
 
 import h5py
 import msgspec
 import numpy as np
+import tomli_w
+from numpy.typing import NDArray
 
 from neurobgs.errors import UserError
 from neurobgs.files import PathLike, write_whole
@@ -15,10 +18,18 @@ from neurobgs.model import Arrays, Kind, Model, Preprocessing
 from neurobgs.topology import Topology
 
 FORMAT_VERSION = 1
-MAX_BYTES = 2**31
+MAX_BYTES = 2**30
+MAX_ARRAYS = 10_000
+MAX_PLANES = 64
+MAX_WEIGHTS = 100_000_000
 BUILTIN = "builtin"
 BUILTIN_PATH = Path(__file__).with_name("builtin.h5")
 _GROUPS = ("weights", "graph", "ann", "background", "trained_on")
+_SMALL_BYTES = 4096
+_CHUNK_OVERHEAD = 8192
+"""About the memory that HDF5 takes for each chunk that it reads, however small."""
+_FILTERS = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_FLETCHER32
+_DAMAGE = OSError, LookupError, ValueError, TypeError, RuntimeError, ArithmeticError
 
 ModelLike = Model | PathLike | None
 """A model, its file, or `None` or "builtin" for the built-in one."""
@@ -76,43 +87,58 @@ def save_model(model: Model, path: PathLike) -> None:
         for name, arrays in groups.items():
             group = file.create_group(name)
             for key, array in arrays.items():
-                packing = {"compression": "gzip", "shuffle": True} if array.nbytes > 4096 else {}
-                group.create_dataset(
-                    key, data=array, fletcher32=array.ndim > 0 and array.size > 0, **packing
-                )
+                _store(group, key, array)
     write_whole(Path(path), content.getbuffer())
+
+
+def _store(group: h5py.Group, key: str, array: NDArray) -> None:
+    """Under a checksum: its own, or for a small array that of the HDF5 header it is put in."""
+    if array.nbytes > _SMALL_BYTES:
+        group.create_dataset(key, data=array, compression="gzip", shuffle=True, fletcher32=True)
+        return
+    layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+    layout.set_layout(h5py.h5d.COMPACT)
+    layout.set_obj_track_times(False)
+    kind, space = h5py.h5t.py_create(array.dtype), h5py.h5s.create_simple(array.shape)
+    h5py.Dataset(h5py.h5d.create(group.id, key.encode(), kind, space, layout))[...] = array
 
 
 def load_model(model: ModelLike = None) -> Model:
     if isinstance(model, Model):
         return model
     path = BUILTIN_PATH if model in (None, BUILTIN) else Path(model or "")
-    if not path.is_file():
-        raise UserError(f"{path}: no such model file. `neurobgs train` makes one.")
     try:
-        with h5py.File(path, "r") as file:
+        if not path.is_file():
+            raise UserError("no such model file. `neurobgs train` makes one")
+        if path.stat().st_size > MAX_BYTES:
+            raise UserError(f"it is over the limit of {MAX_BYTES >> 30} GiB for a model")
+        with path.open("rb") as content, h5py.File(content, "r") as file:
             return _read(file)
     except UserError as error:
         raise UserError(f"{path}: {error}.") from error
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError, msgspec.MsgspecError) as error:
+    except PermissionError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}.") from error
+    except (*_DAMAGE, msgspec.MsgspecError) as error:
+        cause = " ".join(str(error).split())[:200]
         raise UserError(
-            f"{path} is damaged or is not a NeuroBGS model ({error}). Copy or train it again."
+            f"{path} is damaged or is not a NeuroBGS model ({cause}). Copy or train it again."
         ) from error
 
 
-def _read(file: h5py.File) -> Model:
-    version = int(file.attrs["neurobgs_format"])
-    if version > FORMAT_VERSION:
+def check_network_size(topology: Topology) -> None:
+    weights = sum(math.prod(topology.weight_shape(layer)) for layer in topology.layers)
+    if weights > MAX_WEIGHTS:
         raise UserError(
-            f"it has format {version}, and this version reads up to {FORMAT_VERSION}. "
-            "Upgrade NeuroBGS"
+            f"A network of {weights:,} weights is over the limit of {MAX_WEIGHTS:,}. "
+            "Use fewer channels or smaller kernels"
         )
-    header = msgspec.json.decode(bytes(file.attrs["header"]), type=_Header)
+
+
+def _read(file: h5py.File) -> Model:
+    header = _read_header(file)
     groups = _read_groups(file)
-    if header.kind != "mbs" and (
-        header.topology is None or header.topology.planes != header.preprocessing.planes
-    ):
-        raise UserError("its network does not read the planes that its preprocessing makes")
+    _check_background(groups["background"])
+    _check_fingerprints(groups["trained_on"])
     return Model(
         kind=header.kind,
         preprocessing=header.preprocessing,
@@ -128,9 +154,39 @@ def _read(file: h5py.File) -> Model:
     )
 
 
+def _read_header(file: h5py.File) -> _Header:
+    version = int(_attribute(file, "neurobgs_format", "i"))
+    if version > FORMAT_VERSION:
+        raise UserError(
+            f"it has format {version}, and this version reads up to {FORMAT_VERSION}. "
+            "Upgrade NeuroBGS"
+        )
+    header = msgspec.json.decode(bytes(_attribute(file, "header", "S")), type=_Header)
+    planes = header.preprocessing.planes
+    if not 1 <= len(planes) <= MAX_PLANES:
+        raise UserError(f"a model must read 1 to {MAX_PLANES} planes")
+    if (header.topology and header.topology.planes) != (None if header.kind == "mbs" else planes):
+        raise UserError("its network does not read the planes that its preprocessing makes")
+    if header.topology:
+        check_network_size(header.topology)
+    tomli_w.dumps(header.recipe)  # Fails for what no recipe file could have held.
+    return header
+
+
+def _attribute(file: h5py.File, name: str, kind: str) -> Any:
+    if name not in file.attrs:
+        raise ValueError(f"it has no {name}")
+    stored = file.attrs.get_id(name)
+    if stored.shape != () or stored.dtype.kind != kind:
+        raise TypeError(f"its {name} has the wrong type")
+    return file.attrs[name]
+
+
 def _read_graph(header: _Header, arrays: Arrays) -> Graph:
     if header.topology is None or header.graph is None:
         raise UserError("it is a spiking model with no graph")
+    if not 1e-30 < header.graph.logit_scale < 1e30:
+        raise ValueError(f"its logit scale is {header.graph.logit_scale}")
     neurons = zip(
         header.topology.layers, header.graph.thresholds, header.graph.initials, strict=True
     )
@@ -141,17 +197,43 @@ def _read_graph(header: _Header, arrays: Arrays) -> Graph:
     return Graph(header.topology, layers, header.graph.logit_scale)
 
 
+def _check_background(arrays: Arrays) -> None:
+    if arrays:
+        height, width = (max(side, 1) for side in arrays["deviation"].shape)
+        _require(arrays, "image", np.uint8, 3, height, width)
+        _require(arrays, "deviation", np.uint8, height, width)
+
+
+def _check_fingerprints(arrays: Arrays) -> None:
+    if arrays:
+        lengths = arrays["lengths"]
+        _require(arrays, "lengths", np.int64, np.count_nonzero(arrays["names"] == 0) + 1)
+        _require(arrays, "names", np.uint8, arrays["names"].size)
+        if lengths.min() < 1:
+            raise ValueError("it records a training clip with no frames")
+        frames = sum(map(int, lengths))
+        _require(arrays, "thumbnails", np.uint16, 256, frames)
+        _require(arrays, "checksums", np.uint32, frames)
+        _require(arrays, "trained", np.bool_, frames)
+
+
+def _require(arrays: Arrays, name: str, dtype: type, *shape: Any) -> None:
+    if arrays[name].dtype != dtype or arrays[name].shape != shape:
+        raise ValueError(f"its {name!r} array has the wrong shape or type")
+
+
 def _read_groups(file: h5py.File) -> dict[str, Arrays]:
-    stored = {}
-    for name in _GROUPS:
-        group = _member(file, name, h5py.Group)
-        stored[name] = {key: _member(group, key, h5py.Dataset) for key in group}
+    groups = {name: _member(file, name, h5py.Group) for name in _GROUPS}
+    if sum(map(len, groups.values())) > MAX_ARRAYS:
+        raise UserError(f"it is over the limit of {MAX_ARRAYS:,} arrays")
+    stored = {
+        name: {key: _member(group, key, h5py.Dataset) for key in group}
+        for name, group in groups.items()
+    }
     arrays = [array for group in stored.values() for array in group.values()]
-    if any(
-        array.external or array.is_virtual or array.dtype.kind not in "biuf" for array in arrays
-    ):
+    if not all(map(_is_plain, arrays)):
         raise UserError("it holds something other than plain arrays of its own")
-    if sum(array.nbytes for array in arrays) > MAX_BYTES:
+    if sum(map(_bytes_to_read, arrays)) > MAX_BYTES:
         raise UserError(f"its arrays are over the limit of {MAX_BYTES >> 30} GiB")
     return {
         name: {key: array[...] for key, array in group.items()} for name, group in stored.items()
@@ -159,8 +241,28 @@ def _read_groups(file: h5py.File) -> dict[str, Arrays]:
 
 
 def _member(group: h5py.Group, name: str, kind: type) -> Any:
-    if isinstance(group.get(name, getlink=True), h5py.SoftLink | h5py.ExternalLink):
+    if "/" in name or isinstance(group.get(name, getlink=True), h5py.SoftLink | h5py.ExternalLink):
         raise UserError(f"its {name!r} is a link, and links are never followed")
-    if not isinstance(group[name], kind):
+    if not isinstance(member := group[name], kind):
         raise TypeError(f"{name!r} is not a {kind.__name__}")
-    return group[name]
+    return member
+
+
+def _is_plain(array: h5py.Dataset) -> bool:
+    """Numbers kept in this file. For any other filter, HDF5 would look for a plugin to run."""
+    storage, dtype = array.id.get_create_plist(), array.dtype
+    filters = [storage.get_filter(index)[0] for index in range(storage.get_nfilters())]
+    return (
+        not (array.external or array.is_virtual)
+        and filters == [known for known in _FILTERS if known in filters]
+        and dtype.kind in "biuf"
+        and dtype.isnative
+        and dtype.itemsize <= 8
+    )
+
+
+def _bytes_to_read(array: h5py.Dataset) -> int:
+    """Chunks are read whole, so a small array in one huge chunk is as costly as a huge array."""
+    chunk = array.chunks or [max(side, 1) for side in array.shape]
+    count = math.prod(-(-side // step) for side, step in zip(array.shape, chunk, strict=True))
+    return count * (math.prod(chunk) * array.dtype.itemsize + _CHUNK_OVERHEAD)

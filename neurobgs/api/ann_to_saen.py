@@ -25,7 +25,7 @@ from neurobgs.graph import Planes
 from neurobgs.inference.backends import margin, open_backend
 from neurobgs.inference.host import Host
 from neurobgs.model import Arrays, Model
-from neurobgs.modelfile import save_model
+from neurobgs.modelfile import check_network_size, save_model
 from neurobgs.training import driver
 from neurobgs.training.examples import collect_examples
 from neurobgs.training.recipe import RecipeLike, overlaid, parse, read_table
@@ -74,6 +74,8 @@ def ann_to_saen(
     table = ann.recipe | {"input": msgspec.to_builtins(ann.preprocessing)}
     table = overlaid(overlaid(table, read_table(TANDEM_RECIPE)), read_table(recipe))
     parsed = parse(table, Recipe, recipe)
+    for network in (parsed, parse(ann.recipe, Recipe)):
+        check_network_size(network.topology)
     driver.open_device(device)
     clips = open_source(source, labels)
     if not any(clip.labelled for clip in clips):

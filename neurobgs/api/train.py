@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import msgspec
@@ -22,9 +23,10 @@ from neurobgs.evaluation.metrics import Counts
 from neurobgs.files import PathLike, check_output
 from neurobgs.inference.backends import margin, open_backend
 from neurobgs.model import Kind, Model
-from neurobgs.modelfile import ModelLike, load_model, save_model
+from neurobgs.modelfile import ModelLike, check_network_size, load_model, save_model
 from neurobgs.topology import Size
-from neurobgs.training import driver
+from neurobgs.training import driver, processes
+from neurobgs.training.checkpoint import Checkpoint
 from neurobgs.training.examples import Examples, collect_examples
 from neurobgs.training.recipe import (
     PRESETS,
@@ -41,6 +43,8 @@ log = logging.getLogger(__name__)
 FAMILIES = {"saen": "saen", "aen": "saen", "mbs": "mbs"}
 """The module of `neurobgs.training` that holds each kind's `Recipe` and `Trainee`."""
 CHECKED_FRAMES = 40
+LUCK = 0.05
+"""The F-measure by which a network that has learned nothing may beat a constant mask."""
 TRIAL_STEPS = 100
 """A shorter run is a trial of the set-up, and is not expected to have learned."""
 
@@ -82,17 +86,12 @@ def train(
     """
     began = time.perf_counter()
     sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    inputs = [
-        path
-        for path in (*sources, labels, recipe, start_from)
-        if isinstance(path, str | os.PathLike)
-    ]
-    path = check_output(output, overwrite=overwrite, inputs=inputs)
-    checkpoint_path = path.with_name(path.name + ".checkpoint")
-    if checkpoint_path.exists() and not (resume or overwrite):
-        raise UserError(f"{checkpoint_path} holds an unfinished run. Add --resume or --overwrite.")
-    if seed < 0:
-        raise UserError(f"The seed must be 0 or more, not {seed}.")
+    path = Path(output)
+    if not processes.rank():
+        given = (*sources, labels, recipe, start_from, split, backbone_weights)
+        _check_outputs(output, given, resume, overwrite)
+    if not 0 <= seed < 2**63:
+        raise UserError(f"The seed must be from 0 to 2^63, not {seed}.")
     driver.open_device(device)
 
     clips = [clip for source in sources for clip in open_source(source, labels)]
@@ -108,25 +107,67 @@ def train(
     table = overlaid(table, _option_table(kind, size, backbone, backbone_weights))
     family = import_module(f"neurobgs.training.{FAMILIES[kind]}")
     parsed = parse(table, family.Recipe, recipe)
+    if not parsed.phases:
+        raise UserError("The recipe's `phases` is empty. Give at least one [[phases]] table.")
+    if kind != "mbs":
+        check_network_size(parsed.topology)
 
     examples = _examples(clips, parsed.input, adapting, split, split_seed, seed)
-    with torch.random.fork_rng([]):
-        torch.default_generator.manual_seed(seed)
-        trainee: driver.Trainee = family.Trainee(kind, parsed, examples, start)
+    trainee = _trainee(family, kind, parsed, examples, start, seed)
     steps = trainee.total_steps
-    log.info("Training %s on %d frames for %d steps.", kind, len(examples), steps)
-    run = zlib.crc32(msgspec.json.encode([kind, parsed, seed, examples.checksum()]))
-    checkpoint = driver.Checkpoint(checkpoint_path, f"{run:08x}")
-    driver.fit(trainee, seed, device, checkpoint, resume and checkpoint_path.exists())
+    checkpoint = Checkpoint(_checkpoint_path(path), _run_name(kind, parsed, examples, start, seed))
+    if not processes.rank():
+        log.info("Training %s on %d frames for %d steps.", kind, len(examples), steps)
+    try:
+        driver.fit(trainee, seed, device, checkpoint, resume)
+        model = trainee.to_model(seed)
+        f_measure = _check_learning(model, examples, expected=steps >= TRIAL_STEPS)
+    except driver.TrainingFailed:
+        checkpoint.discard()
+        raise
+    except KeyboardInterrupt:
+        if checkpoint.path.exists():
+            log.warning("To continue, repeat the command with --resume.")
+        raise
 
-    model = trainee.to_model(seed)
     if start:
         model = replace(model, trained_on=merged(start.trained_on, model.trained_on))
-    f_measure = _check_learning(model, examples, expected=steps >= TRIAL_STEPS)
-    if not driver.rank():
+    if not processes.rank():
         save_model(model, path)
-        checkpoint_path.unlink(missing_ok=True)
+    checkpoint.discard()
+    processes.from_first(None)  # No process returns before the file is there.
     return Training(path, model, len(examples), steps, time.perf_counter() - began, f_measure)
+
+
+def _checkpoint_path(path: Path) -> Path:
+    return path.with_name(path.name + ".checkpoint")
+
+
+def _check_outputs(output: PathLike, given: Sequence[Any], resume: bool, overwrite: bool) -> None:
+    inputs = [path for path in given if isinstance(path, str | os.PathLike)]
+    checkpoint = _checkpoint_path(check_output(output, overwrite=overwrite, inputs=inputs))
+    check_output(checkpoint, overwrite=True, inputs=inputs)
+    if checkpoint.exists() and not (resume or overwrite):
+        raise UserError(f"{checkpoint} holds an unfinished run. Add --resume or --overwrite.")
+
+
+def _trainee(
+    family: ModuleType, kind: Kind, recipe: Any, examples: Examples, start: Model | None, seed: int
+) -> driver.Trainee:
+    """It draws this process's share of each batch, but its model records the whole recipe."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        trainee: driver.Trainee = family.Trainee(kind, processes.own_share(recipe), examples, start)
+    trainee.recipe = recipe
+    trainee.steps_per_epoch = -(-trainee.steps_per_epoch // processes.ranks())
+    return trainee
+
+
+def _run_name(kind: Kind, recipe: Any, examples: Examples, start: Model | None, seed: int) -> str:
+    """A checksum of all that decides the result."""
+    weights = [zlib.crc32(array.tobytes()) for array in start.weights.values()] if start else []
+    facts = [kind, recipe, seed, examples.checksum(), sorted(weights)]
+    return f"{zlib.crc32(msgspec.json.encode(facts)):08x}"
 
 
 def _base_table(kind: str, preset: str | None, start: Model | None, adapting: bool) -> Table:
@@ -139,7 +180,7 @@ def _base_table(kind: str, preset: str | None, start: Model | None, adapting: bo
     if adapting:
         return overlaid(start.recipe, read_table(PRESETS / "adapt.toml"))
     if preset or not start.trained_on:  # A model of generated scenes lends only its network.
-        network = {key: start.recipe[key] for key in ("input", "network")}
+        network = {key: start.recipe[key] for key in start.recipe.keys() & {"input", "network"}}
         return preset_table(kind, preset or "lean") | network
     return start.recipe
 
@@ -184,9 +225,9 @@ def _check_learning(model: Model, examples: Examples, expected: bool) -> float |
     for index in with_objects[:: -(-len(with_objects) // CHECKED_FRAMES)]:
         mask, label = margin(backend.logits(examples.planes[index])) > 0, examples.labels[index]
         found, trivial = found + Counts.of(mask, label), trivial + Counts.of(mask | True, label)
-    if expected and (found.f_measure or 0) <= min(trivial.f_measure or 0, 0.9):
-        raise UserError(
+    if expected and (found.f_measure or 0) <= min((trivial.f_measure or 0) + LUCK, 0.9):
+        raise driver.TrainingFailed(
             f"Training learned nothing (F {found.f_measure or 0:.2f} on its own frames), so no "
-            "model was saved. Check the labels with `neurobgs info`, and the recipe's learning rate."
+            "model was saved. Check the labels with `neurobgs info`, and the learning rate."
         )
     return found.f_measure

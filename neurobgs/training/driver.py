@@ -1,14 +1,10 @@
 """The one training loop: seeds, optimisers, progress, checkpoints and several processes."""
 
-import io
 import math
 import os
-import pickle
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,18 +14,25 @@ from torch.optim import lr_scheduler
 from tqdm import tqdm
 
 from neurobgs.errors import UserError
-from neurobgs.files import write_whole
 from neurobgs.model import Arrays, Model
+from neurobgs.training import processes
+from neurobgs.training.checkpoint import Checkpoint
 from neurobgs.training.muon import Muon
+from neurobgs.training.processes import rank, ranks
 from neurobgs.training.recipe import Phase
 
 CHECKPOINT_SECONDS = 15.0
 MAX_GRADIENT_NORM = 1.0
 
 
+class TrainingFailed(UserError):
+    """Resuming would fail in the same way."""
+
+
 class Trainee(nn.Module):
     """A network with its batches and loss. All that training changes is in its `state_dict`."""
 
+    recipe: Any
     phases: Sequence[Phase]
     steps_per_epoch: int
 
@@ -55,33 +58,6 @@ class Trainee(nn.Module):
         return sum(phase.length(self.steps_per_epoch) for phase in self.phases)
 
 
-@dataclass(frozen=True)
-class Checkpoint:
-    path: Path
-    run: str
-    """Identifies the recipe, seed and data, so that no other run continues from it."""
-
-    def save(self, state: dict[str, Any]) -> None:
-        content = io.BytesIO()
-        torch.save(state | {"run": self.run}, content)
-        write_whole(self.path, content.getbuffer())
-
-    def load(self) -> dict[str, Any]:
-        try:
-            state = torch.load(self.path, map_location="cpu", weights_only=True)
-            run = state["run"]
-        except (OSError, RuntimeError, EOFError, LookupError, TypeError, pickle.UnpicklingError):
-            raise UserError(
-                f"{self.path} is not a whole checkpoint. Delete it to start again."
-            ) from None
-        if run != self.run:
-            raise UserError(
-                f"{self.path} is from a run with other data, recipe or seed. "
-                "Repeat that run's command, or start again with --overwrite."
-            )
-        return state
-
-
 def fit(
     trainee: Trainee,
     seed: int,
@@ -90,14 +66,19 @@ def fit(
     resume: bool = False,
 ) -> None:
     """Train through every phase. A step's randomness depends only on the seed and its number."""
-    saved = checkpoint.load() if checkpoint and resume else None
-    if saved:
-        trainee.load_state_dict(saved["trainee"])
-    step, end, saved_at = saved["step"] if saved else 0, 0, time.monotonic()
     trainee.to(open_device(device)).train()
+    processes.join(trainee.device)
+    saved = checkpoint.load() if checkpoint and resume else None
+    step, end, saved_at = 0, 0, time.monotonic()
+    if checkpoint and saved:
+        with checkpoint.damage_reported():
+            trainee.load_state_dict(saved["trainee"])
+            step = range(trainee.total_steps + 1).index(saved["step"])
+    elif checkpoint:
+        checkpoint.discard()
     quiet = True if rank() else None
     with (
-        _process_group(trainee.device),
+        _memory_errors(),
         torch.random.fork_rng([]),
         exact_arithmetic(),
         tqdm(
@@ -106,11 +87,10 @@ def fit(
     ):
         for phase in trainee.phases:
             end += phase.length(trainee.steps_per_epoch)
-            if step >= end:
-                continue
             stepper = _Stepper(trainee, phase)
-            if saved and saved["phase_end"] == end:
-                stepper.load_state_dict(saved["stepper"])
+            if checkpoint and saved and step < end and saved.get("phase_end") == end:
+                with checkpoint.damage_reported():
+                    stepper.load_state_dict(saved["stepper"])
             while step < end:
                 loss = stepper.step(np.random.default_rng([seed, step, rank()]))
                 step += 1
@@ -123,19 +103,16 @@ def fit(
     trainee.cpu().eval()
 
 
-def rank() -> int:
-    """This process's number under `torchrun`; only process 0 writes files."""
-    return int(os.environ.get("RANK", 0))
-
-
 def open_device(name: str) -> torch.device:
     if name == "cuda":
         name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
     try:
-        return torch.ones(1, device=name).add(1).device
+        probe = torch.ones(1, device=name).add(1)
+        probe.item()
     except (RuntimeError, AssertionError, ImportError) as error:
         cause = str(error).splitlines()[0][:120]
         raise UserError(f"Cannot use the device {name!r} ({cause}). Try --device cpu.") from error
+    return probe.device
 
 
 def exact_arithmetic() -> Any:
@@ -161,15 +138,14 @@ def load_weights(network: nn.Module, weights: Arrays) -> None:
 
 
 @contextmanager
-def _process_group(device: torch.device) -> Iterator[None]:
-    joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not distributed.is_initialized()
-    if joins:
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+def _memory_errors() -> Iterator[None]:
+    """torch reports a failed allocation as a RuntimeError."""
     try:
         yield
-    finally:
-        if joins:
-            distributed.destroy_process_group()
+    except RuntimeError as error:
+        if isinstance(error, torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(error):
+            raise MemoryError(str(error)) from error
+        raise
 
 
 def _has_bfloat16(device: torch.device) -> bool:
@@ -185,7 +161,7 @@ class _Stepper:
         trainee.begin(phase)
         self.trainee, self.phase = trainee, phase
         self.module: nn.Module = trainee
-        if distributed.is_initialized():
+        if ranks() > 1:
             self.module = nn.parallel.DistributedDataParallel(trainee, find_unused_parameters=True)
         self.bfloat16 = phase.bfloat16 and _has_bfloat16(trainee.device)
         self.optimiser = _optimiser(trainee.parameter_groups(phase), phase)
@@ -201,7 +177,9 @@ class _Stepper:
         norm = nn.utils.clip_grad_norm_(self.trainee.parameters(), MAX_GRADIENT_NORM, foreach=True)
         value = loss.item()
         if not math.isfinite(value + float(norm)):
-            raise UserError("Training diverged: the loss is not finite. Lower `learning_rate`.")
+            raise TrainingFailed(
+                "Training diverged: the loss is not finite. Lower the recipe's `learning_rate`."
+            )
         self.optimiser.step()
         self._advance_schedule(value)
         return value
@@ -213,7 +191,7 @@ class _Stepper:
         self.epoch_losses.append(loss)
         if len(self.epoch_losses) == self.trainee.steps_per_epoch:
             total = torch.tensor(sum(self.epoch_losses), device=self.trainee.device)
-            if distributed.is_initialized():
+            if ranks() > 1:
                 distributed.all_reduce(total)
             self.schedule.step(*([float(total)] if self.phase.schedule == "plateau" else []))
             self.epoch_losses = []
@@ -227,6 +205,10 @@ class _Stepper:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.optimiser.load_state_dict(state["optimiser"])
+        # Fused Adam's kernel takes these on trust to be laid out as their parameter is.
+        for parameter, moments in self.optimiser.state.items():
+            for name in moments.keys() & {"exp_avg", "exp_avg_sq"}:
+                moments[name] = torch.empty_like(parameter).copy_(moments[name])
         self.schedule.load_state_dict(state["schedule"])
         self.epoch_losses = state["epoch_losses"]
 

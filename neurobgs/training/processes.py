@@ -1,0 +1,49 @@
+"""Training one model in the several processes that `torchrun` starts."""
+
+import atexit
+import os
+from typing import Any
+
+import torch
+from msgspec.structs import replace
+from torch import distributed
+
+
+def rank() -> int:
+    """This process's number; only process 0 writes files."""
+    return int(os.environ.get("RANK", 0))
+
+
+def ranks() -> int:
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
+def join(device: torch.device) -> None:
+    """For the life of the process: a second group would meet the first one's stale addresses."""
+    if ranks() > 1 and not distributed.is_initialized():
+        if device.type == "cuda":
+            torch.cuda.set_device(device)
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        atexit.register(
+            lambda: distributed.is_initialized() and distributed.destroy_process_group()
+        )
+
+
+def from_first(value: Any) -> Any:
+    """Process 0's `value`. The others wait for it."""
+    values = [value]
+    if ranks() > 1:
+        distributed.broadcast_object_list(values)
+    return values[0]
+
+
+def own_share(section: Any) -> Any:
+    """A recipe with this process's share of each batch, so that more of them finish sooner."""
+    changes = {}
+    if hasattr(section, "phases"):
+        changes["phases"] = tuple(map(own_share, section.phases))
+    if hasattr(section, "batches"):
+        size = section.batches.size
+        share = max(-(-size // ranks()), min(size, 2))  # Batch norm needs two.
+        changes["batches"] = replace(section.batches, size=share)
+    return replace(section, **changes)

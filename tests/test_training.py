@@ -1,0 +1,196 @@
+"""`train` from end to end, on tiny recipes."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny
+import tomli_w
+import torch
+from footage import scene, write_cdnet
+from tiny import LAYERS, same_weights
+
+import neurobgs
+from neurobgs import UserError
+from neurobgs.cli.main import main
+from neurobgs.datasets.fingerprints import records
+from neurobgs.modelfile import load_model
+from neurobgs.training import driver
+from neurobgs.training.recipe import Phase, overlaid
+
+
+@pytest.fixture(scope="module")
+def clip(tmp_path_factory):
+    return tiny.write_clip(tmp_path_factory.mktemp("clips") / "yard")
+
+
+@pytest.fixture
+def train(clip, tmp_path):
+    def train(source=clip, **options):
+        options = {"recipe": tiny.recipe(), "overwrite": True} | options
+        neurobgs.train(source, tmp_path / "model.h5", **options)
+        return load_model(tmp_path / "model.h5")
+
+    return train
+
+
+def trained_frames(model):
+    return [(clip.name, set(np.flatnonzero(clip.trained))) for clip in records(model.trained_on)]
+
+
+def test_the_seed_alone_decides_the_weights(train):
+    first = train(seed=1)
+    torch.manual_seed(99)
+    state = torch.get_rng_state()
+    assert same_weights(first, train(seed=1))
+    assert torch.equal(state, torch.get_rng_state())
+    assert not same_weights(first, train(seed=2))
+
+
+def test_only_the_split_seed_changes_the_split(train):
+    frames = trained_frames(train())
+    assert len(frames[0][1]) == 14
+    assert trained_frames(train(seed=1)) == frames != trained_frames(train(split_seed=1))
+
+
+def test_a_recipe_file_shapes_the_network_and_info_prints_it_back(clip, tmp_path, capsys):
+    def trained_by(text, name):
+        (file := tmp_path / f"{name}.toml").write_text(text, encoding="utf-8")
+        assert main(["train", str(clip), "--recipe", str(file), "-o", f"{tmp_path / name}.h5"]) == 0
+        capsys.readouterr()
+        return load_model(tmp_path / f"{name}.h5")
+
+    first = trained_by("\ufeff" + tomli_w.dumps(tiny.recipe()), "first")
+    shapes = [layer.weight.shape for layer in first.graph.layers]
+    assert (shapes, first.graph.steps) == ([(8, 4, 3, 3), (8, 8, 1, 1), (8, 1, 4, 4)], 2)
+    assert main(["info", str(tmp_path / "first.h5")]) == 0
+    assert same_weights(first, trained_by(capsys.readouterr().out, "second"))
+
+
+def with_layer(**changes):
+    return {"network": {"layers": [LAYERS[0], LAYERS[1] | changes, LAYERS[2]]}}
+
+
+WIDE = [LAYERS[0] | {"channels": 4096}, LAYERS[1] | {"channels": 4096, "kernel": 15}, LAYERS[2]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"batches": {"sise": 4}}, "unknown field `sise`"),
+        ({"netwrok": {}}, "unknown field `netwrok`"),
+        ({"batches": {"size": "4"}}, "batches.size"),
+        ({"phases": [{"steps": 2, "optimiser": "lion"}]}, "'lion'"),
+        ({"phases": [{"steps": 2, "learning_rate": float("nan")}]}, "`learning_rate` must be"),
+        ({"phases": []}, "`phases` is empty"),
+        ({"network": {"steps": 33}}, "1 to 32 time steps"),
+        ({"network": {"layers": WIDE}}, "over the limit of 100,000,000"),
+        ({"input": {"planes": ["purple"]}}, "no plane 'purple'"),
+        (with_layer(inputs=["dwon"]), "'mix' must read earlier layers"),
+        (with_layer(kernel=2), "'mix' has stride 1, so its kernel must be odd"),
+        (with_layer(kernel=3, stride=2), "'up' is the readout"),
+    ],
+)
+def test_a_bad_recipe_is_refused_with_its_cause(train, tmp_path, changes, message):
+    (file := tmp_path / "mine.toml").write_text(tomli_w.dumps(overlaid(tiny.recipe(), changes)))
+    with pytest.raises(UserError, match=re.escape(message)):
+        train(recipe=file)
+    assert list(tmp_path.iterdir()) == [file]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"device": "gpu"},
+        {"device": "cuda:99"},
+        {"device": "meta"},
+        {"seed": -1},
+        {"seed": 2**64},
+        {"split_seed": -1},
+        {"arch": "cnn"},
+        {"preset": "fat"},
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_named(train, options):
+    with pytest.raises(UserError, match=str(*options.values())):
+        train(**options)
+
+
+def test_training_further_starts_from_the_weights_and_remembers_both_clips(train, tmp_path):
+    first, other = train(), tiny.write_clip(tmp_path / "drive", seed=1)
+    gentle = {"phases": [{"steps": 2, "quantised": True, "learning_rate": 1e-5}]}
+    further = train(other, start_from=first, recipe=gentle, split="temporal:5", seed=1)
+    kernels = [name for name, weight in first.weights.items() if weight.ndim == 4]
+    assert 0 < max(np.abs(first.weights[k] - further.weights[k]).max() for k in kernels) < 1e-4
+    assert trained_frames(further) == [*trained_frames(first), ("drive", set(range(5)))]
+    with pytest.raises(UserError, match="do not fit"):
+        train(start_from=first, recipe=with_layer(channels=5))
+    with pytest.raises(UserError, match="missing required field"):
+        train(start_from=replace(first, recipe={}), recipe=None)
+
+
+@pytest.mark.parametrize("optimiser", ["adamw", "adam", "muon", "rmsprop", "sgd"])
+def test_every_optimiser_learns_the_clip(train, clip, optimiser):
+    rate = {"sgd": 0.3, "rmsprop": 0.003}.get(optimiser, 0.03)
+    model = train(recipe=tiny.recipe(60, 5, optimiser=optimiser, learning_rate=rate))
+    assert neurobgs.evaluate(clip, model).f_measure > 0.8
+
+
+class Slope(driver.Trainee):
+    """The loss stays 0 and its gradient ½, so plain SGD's moves show the learning rate."""
+
+    steps_per_epoch = 2
+
+    def __init__(self, phase):
+        super().__init__()
+        self.phases, self.place, self.places = [phase], torch.nn.Parameter(torch.zeros(())), []
+
+    def forward(self, rng):
+        self.places.append(self.place.item())
+        return (self.place - self.place.detach()) / 2
+
+
+@pytest.mark.parametrize(
+    ("schedule", "epochs", "eighths"),
+    [
+        ("constant", (1,), [8, 8, 8, 8, 8, 8, 8, 8]),
+        ("one_cycle", (1,), [8, 7, 6, 5, 4, 3, 2, 1]),
+        ("step", (1,), [8, 8, 4, 4, 2, 2, 1, 1]),
+        ("multistep", (1, 3), [8, 8, 4, 4, 4, 4, 2, 2]),
+        ("plateau", (1,), [8, 8, 8, 8, 8, 8, 4, 4]),
+    ],
+)
+def test_every_schedule_gives_the_rates_worked_by_hand(schedule, epochs, eighths):
+    plain = {"optimiser": "sgd", "learning_rate": 1.0, "momentum": 0.0, "decay": 0.5}
+    slope = Slope(Phase(epochs=4, schedule=schedule, decay_epochs=epochs, **plain))
+    driver.fit(slope, seed=0)
+    assert -16 * np.diff([*slope.places, slope.place.item()]) == pytest.approx(eighths)
+
+
+def test_a_diverged_loss_stops_with_a_message_and_leaves_nothing(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 0)
+    wild = tiny.recipe(30, optimiser="sgd", learning_rate=1e9, weight_decay=1.0)
+    with pytest.raises(UserError, match=r"diverged.*learning_rate"):
+        train(recipe=wild)
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_run_that_learns_nothing_saves_no_model(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 0.05)
+    masks = [mask * 255 for mask in scene(20, speed=8, side=14)[1]]
+    blank = write_cdnet(tmp_path / "blank", [np.full((48, 64, 3), 128, np.uint8)] * 20, masks)
+    with pytest.raises(UserError, match="learned nothing"):
+        train(blank, recipe=tiny.recipe(99, 1))
+    assert list(tmp_path.iterdir()) == [blank]
+
+
+def test_the_demo_makes_two_models_a_video_and_a_report(tmp_path):
+    result = neurobgs.demo(tmp_path, recipe=tiny.recipe())
+    assert [load_model(path).kind for path in (result.model, result.twin)] == ["saen", "aen"]
+    assert trained_frames(load_model(result.model)) == [("clip", set(range(140)))]
+    assert neurobgs.info(result.overlay).frames == 200
+    assert "twin" in result.report.read_text("utf-8")
+    with pytest.raises(UserError, match="--overwrite"):
+        neurobgs.demo(tmp_path, recipe=tiny.recipe())
