@@ -7,8 +7,10 @@ import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
+from typing import NoReturn
 
-from neurobgs.errors import UserError
+from neurobgs.errors import UserError, without_credentials
+from neurobgs.files import find_kernel_cache
 
 VERBS = {
     "demo": "train, convert, segment and report on a generated clip",
@@ -23,32 +25,50 @@ VERBS = {
 }
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else list(argv)
-    parser = argparse.ArgumentParser(
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {without_credentials(message)}\nSee `{self.prog} --help`.\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:  # type: ignore[override]
+        from importlib.metadata import version
+
+        print(f"neurobgs {version('neurobgs')}")
+        parser.exit()
+
+
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    parser = _Parser(
         prog="neurobgs", description="Background subtraction with spiking neural networks."
+    )
+    parser.add_argument(
+        "--version", action=_Version, nargs=0, default=argparse.SUPPRESS, help="show the version"
     )
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="VERB")
     for name, summary in VERBS.items():
         subparser = verbs.add_parser(name, help=summary, description=summary)
-        if argv[:1] == [name]:
-            verb = import_module(f"neurobgs.cli.{name}")
-            verb.add_arguments(subparser)
-    arguments = parser.parse_args(argv)
+        if name in argv[:1]:
+            import_module(f"neurobgs.cli.{name}").add_arguments(subparser)
+    return parser.parse_args(argv)
 
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     log, handler = logging.getLogger("neurobgs"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        verb.run(arguments)
+        find_kernel_cache()
+        import_module(f"neurobgs.cli.{arguments.verb}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`; the flush at exit must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
-    except UserError as error:
-        print(f"neurobgs {arguments.verb}: {error}", file=sys.stderr)
+    except (UserError, ModuleNotFoundError, MemoryError, OSError) as error:
+        print(f"neurobgs {arguments.verb}: {_explained(error)}", file=sys.stderr)
         return 2
     except KeyboardInterrupt:
         print(f"neurobgs {arguments.verb}: interrupted", file=sys.stderr)
@@ -56,3 +76,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
     return 0
+
+
+def _explained(error: Exception) -> str:
+    match error:
+        case ModuleNotFoundError(name=str(name)):
+            return (
+                f"this needs the library {name.partition('.')[0]!r}, which is not installed.\n"
+                "Install NeuroBGS with all its requirements, as docs/install.md shows."
+            )
+        case MemoryError():
+            return (
+                "ran out of memory.\n"
+                "Use a smaller --size, or train on fewer frames or in smaller batches."
+            )
+        case OSError(strerror=str(cause), filename=file):
+            return without_credentials(f"{file}: {cause}." if file else f"{cause}.")
+    return str(error)
