@@ -1,14 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALLED := .venv/installed
+# Named after all that the install depends on, as a file's time does not survive a copy or a checkout.
+INSTALLED := .venv/installed-$(firstword $(shell (pwd -P; cat setup.cfg requirements/*.txt) | cksum))
 
 .PHONY: install demo test lint
 
 install: $(INSTALLED)
 
-$(INSTALLED): setup.cfg pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[dev]'
+# An environment that was made in another folder still runs that folder's code, so it is replaced.
+$(INSTALLED):
+	grep -qsF "$(CURDIR)/.venv" $(BIN)/pip || $(PYTHON) -m venv --clear .venv
+	rm -f .venv/installed*
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@
 
 demo: $(INSTALLED)
@@ -21,7 +24,7 @@ test: $(INSTALLED)
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	tree=$$(mktemp -d) && trap 'rm -r $$tree' EXIT && \
-	cp -rp neurobgs $$tree && cp -rp converters datasets energy $$tree/neurobgs && cd $$tree && \
-	$(CURDIR)/$(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache neurobgs && \
-	$(CURDIR)/$(BIN)/lint-imports --config $(CURDIR)/pyproject.toml --no-cache
+	root="$(CURDIR)" && tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && \
+	cp -Rp neurobgs "$$tree" && cp -Rp converters datasets energy "$$tree/neurobgs" && cd "$$tree" && \
+	"$$root/$(BIN)/mypy" --config-file "$$root/pyproject.toml" --cache-dir "$$root/.mypy_cache" neurobgs && \
+	"$$root/$(BIN)/lint-imports" --config "$$root/pyproject.toml" --no-cache
