@@ -4,6 +4,8 @@ import pytest
 import timm
 import torch
 import torchvision
+from huggingface_hub import try_to_load_from_cache
+from safetensors.torch import load_file
 from torch.nn import functional as F
 
 from neurobgs.converters.from_torch import ann_to_onnx
@@ -113,6 +115,14 @@ def test_googlenets_file_may_hold_its_own_auxiliary_classifiers(tmp_path):
     image = planes(1, 3, 64, 64)
     _, last = Backbone("googlenet", str(tmp_path / "weights.pth")).eval()(image)
     torch.testing.assert_close(classifier.fc(last.mean((2, 3))), classifier(image))
+
+
+def test_the_published_resnet18_file_is_read():
+    path = try_to_load_from_cache("timm/resnet18.a1_in1k", "model.safetensors")
+    if not isinstance(path, str):
+        pytest.skip("needs timm/resnet18.a1_in1k in the Hugging Face cache")
+    loaded = Backbone("resnet18", path).state_dict()["late.layer4.1.conv2.weight"]
+    assert torch.equal(loaded, load_file(path)["layer4.1.conv2.weight"])
 
 
 def test_wrong_weights_are_refused(tmp_path):

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -13,6 +13,7 @@ from neurobgs.api.papers.mbs import MbsPaper
 from neurobgs.api.papers.protocol import Job, Measures, Paper, Settings, Table
 from neurobgs.api.papers.saen import SaenPaper
 from neurobgs.api.train import train
+from neurobgs.datasets.clip import Clip
 from neurobgs.datasets.sources import open_source
 from neurobgs.errors import UserError
 from neurobgs.evaluation.tables import csv_table, text_table
@@ -22,7 +23,11 @@ from neurobgs.training.recipe import RecipeLike, overlaid, read_table
 
 log = logging.getLogger(__name__)
 
-PAPERS = {"CDnet": SaenPaper, "DAVIS": SaenPaper, "ApolloScape": MbsPaper}
+PAPERS: dict[str, Callable[[Path, list[Clip], Settings], Paper]] = {
+    "CDnet": SaenPaper,
+    "DAVIS": SaenPaper,
+    "ApolloScape": MbsPaper,
+}
 SETTINGS_FILE, REPORT_FILE = "settings.json", "tables.txt"
 
 
@@ -81,7 +86,7 @@ def reproduce(
     weights = None if backbone_weights is None else str(backbone_weights)
     changes = read_table(recipe)
     settings = Settings(per, split, split_seed, seed, steps, crop, changes, backbone, weights)
-    paper: Paper = PAPERS[str(clips[0].benchmark)](Path(root), clips, settings)
+    paper = PAPERS[str(clips[0].benchmark)](Path(root), clips, settings)
     videos = {f"{clip.category}/{clip.name}": len(clip.labelled) for clip in clips}
     described = json.dumps(asdict(settings) | {"labelled_frames": videos}, indent=1, default=str)
     run = _Run(Path(output), described, paper)
@@ -115,7 +120,8 @@ class _Run:
         path = self.folder / SETTINGS_FILE
         # Another process may be writing the settings under a hidden name at this moment.
         found = [entry for entry in self.folder.glob("*") if not entry.name.startswith(".")]
-        if not overwrite and path in found and path.read_bytes() != self.settings.encode():
+        has_results = path in found and self.folder / "models" in found
+        if has_results and not overwrite and path.read_bytes() != self.settings.encode():
             raise UserError(
                 f"{self.folder} holds a run with other settings or videos (see {SETTINGS_FILE}). "
                 "Repeat that run's command, choose another output, or add --overwrite."
@@ -130,7 +136,7 @@ class _Run:
     def do(self, job: Job, settings: Settings, device: str) -> None:
         model = self._path(job, ".h5")
         if not model.exists():
-            training = job.training | {"recipe": overlaid(job.training["recipe"], settings.recipe)}
+            training = overlaid(job.training, {"recipe": settings.recipe})
             with _as_only_process():
                 train(
                     output=model,

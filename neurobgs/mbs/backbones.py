@@ -62,7 +62,7 @@ class Backbone(nn.Module):
 
 
 def _layers(classifier: nn.Module) -> dict[str, nn.Module]:
-    layers = {}
+    layers: dict[str, nn.Module] = {}
     for name, layer in classifier.named_children():
         if name == "blocks":
             layers |= {name + number: block for number, block in layer.named_children()}

@@ -99,7 +99,7 @@ class Trainee(driver.Trainee):
         weights = NO_WEIGHTS if start else options.backbone_weights
         self.pretrained = options.backbone_weights != NO_WEIGHTS
         self.network = MBSNet(options.backbone, weights, options.upsampling, options.normalise)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.to(memory_format=torch.channels_last)
         if start:
             driver.load_weights(self.network, start.weights)
         self.crops = nn.ModuleList(Crops(examples, phase.batches, 1) for phase in self.phases)
@@ -122,7 +122,7 @@ class Trainee(driver.Trainee):
     def forward(self, rng: np.random.Generator) -> Tensor:
         terms = self.recipe.loss
         crops: Any = self.crops[self.phase]
-        planes, labels, pasted = draw(crops, self.phases[self.phase].batches, rng)
+        planes, labels, pasted = draw(crops, self.recipe.phases[self.phase].batches, rng)
         logits, *auxiliary = self.network.with_auxiliary(planes)
         crops.review(margin(logits.detach()), labels.masked_fill(pasted, IGNORE))
         loss = segmentation_loss(logits, labels, terms)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from neurobgs.evaluation.tables import Cell
-from neurobgs.training import recipe
 
 Measures = dict[str, Any]
 """What is kept of a finished job, as JSON."""
@@ -22,7 +21,7 @@ class Settings:
     seed: int
     steps: int | None
     crop: int | None
-    recipe: recipe.Table
+    recipe: dict[str, Any]
     backbone: str | None
     backbone_weights: str | None
 
@@ -40,7 +39,7 @@ class Settings:
         return notes
 
     @property
-    def batches(self) -> recipe.Table:
+    def batches(self) -> dict[str, Any]:
         return {"crop": self.crop, "foreground": 0.5} if self.crop else {}
 
 
