@@ -29,7 +29,7 @@ class Autoencoder(nn.Module):
         self, topology: Topology, initial_membrane: float = 0.0, batch_norm: bool = True
     ) -> None:
         super().__init__()
-        self.topology = topology
+        self.topology, self.initial_membrane = topology, initial_membrane
         self.mode: Mode = "tandem"
         self.layers = nn.ModuleList(
             TandemLayer(self._synapses(spec, batch_norm), initial_membrane)
@@ -91,7 +91,8 @@ class Autoencoder(nn.Module):
                 counts[spec.name] = functional.relu(drive, inplace=True)
             else:
                 counts[spec.name] = functional.hardtanh(drive, 0, steps)
-                counts[spec.name].data.round_()  # The gradient passes straight through.
+                # Through `data`, so that the gradient passes straight through.
+                counts[spec.name].data.add_(self.initial_membrane).floor_()
         logits = self.readout(joined(self.topology.layers[-1]))
         del counts[INPUT]
         return Output(logits, None, counts)
