@@ -31,6 +31,7 @@ class Examples:
     background: Arrays = field(default_factory=dict)
     """The starting state that the planes were made from."""
     trained_on: Arrays = field(default_factory=dict)
+    videos: int = 1
 
     def __len__(self) -> int:
         return len(self.planes)
@@ -46,8 +47,8 @@ def collect_examples(
     clips: Sequence[Clip], training: Sequence[Sequence[int]], preprocessing: Preprocessing
 ) -> Examples:
     """Run the host step over each clip in order, as inference will, keeping the training frames."""
-    examples, recorder = Examples(), Recorder()
     used = [(clip, frames) for clip, frames in zip(clips, training, strict=True) if frames]
+    examples, recorder = Examples(videos=len(used)), Recorder()
     if len(clips) == 1 and used:
         examples.background = scene_background(*used[0], preprocessing)
     thinning = -(-sum(map(len, training)) // MAX_EXAMPLES)
