@@ -1,0 +1,89 @@
+"""The built-in model against cleaned MOG2 and KNN, and adapted to each video with no labels.
+
+    python benchmarks/unlabelled.py [--adapt] [VIDEO...]
+
+Each VIDEO is a labelled folder; the default is seven fixed-camera videos under $NEUROBGS_DATA.
+Every method gets the frames one at a time from the first, with one setting for all videos.
+"""
+
+import argparse
+import os
+import tempfile
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+import neurobgs
+from neurobgs.datasets.sources import open_source
+from neurobgs.evaluation.baselines import BASELINES, Baseline
+from neurobgs.evaluation.metrics import Counts
+from neurobgs.evaluation.tables import text_table
+
+VIDEOS = (
+    "cdnet/baseline/highway",
+    "cdnet/baseline/pedestrians",
+    "cdnet/cameraJitter/traffic",
+    "cdnet/dynamicBackground/fall",
+    "cdnet/dynamicBackground/canoe",
+    "sbi2015/CAVIAR2",
+    "sbi2015/CaVignal",
+)
+UNSCORED = 20
+
+
+def scores(clip, methods, first):
+    """Each method's F, in points, on the labelled frames from `first` on."""
+    counts, scored = [Counts() for _ in methods], set(clip.labelled)
+    for frame in islice(clip.frames(), max(scored) + 1):
+        masks = [method.apply(frame.image) for method in methods]
+        if frame.index >= first and frame.index in scored:
+            label = clip.label(frame.index)
+            counts = [
+                sum_ + Counts.of(mask, label) for sum_, mask in zip(counts, masks, strict=True)
+            ]
+    return [100 * (count.f_measure or 0) for count in counts]
+
+
+def against_opencv(clip):
+    methods = [neurobgs.load(fps=clip.fps), *map(Baseline, BASELINES)]
+    ours, *theirs = scores(clip, methods, UNSCORED)
+    return [ours, *theirs, ours - max(theirs)]
+
+
+def adapted(clip):
+    """Adapt on a copy of the first half's frames, with no masks, and score the second half."""
+    half = len(clip.footage.names) // 2
+    with tempfile.TemporaryDirectory() as scratch:
+        frames = Path(scratch, "frames")
+        frames.mkdir()
+        for frame in islice(clip.frames(), half):
+            cv2.imwrite(str(frames / f"{frame.index:06d}.bmp"), frame.image)
+        training = neurobgs.train(frames, Path(scratch, "adapted.h5"))
+    methods = [neurobgs.load(model, fps=clip.fps) for model in (None, training.model)]
+    before, after = scores(clip, methods, half)
+    return [before, after, after - before, training.seconds]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("videos", nargs="*", type=Path, metavar="VIDEO")
+    parser.add_argument("--adapt", action="store_true", help="measure adaptation instead")
+    options = parser.parse_args()
+    if not options.videos and "NEUROBGS_DATA" not in os.environ:
+        parser.error("give labelled videos, or set NEUROBGS_DATA")
+    videos = options.videos or [Path(os.environ["NEUROBGS_DATA"], video) for video in VIDEOS]
+    measure, header = against_opencv, ["Built-in", *BASELINES, "Lead"]
+    if options.adapt:
+        measure, header = adapted, ["Built-in", "Adapted", "Gain", "Seconds"]
+    rows = [[clip.name, *measure(clip)] for video in videos for clip in open_source(video)]
+    means = np.mean([row[1:] for row in rows], axis=0).tolist()
+    print(text_table(["F", *header], [*rows, ["mean", *means]], digits=1))
+    if options.adapt:
+        change = (100 - means[1]) / (100 - means[0]) - 1
+        print(f"Adapting changes the mean of 100 − F by {change:+.0%}.")
+
+
+if __name__ == "__main__":
+    main()
