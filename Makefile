@@ -27,4 +27,4 @@ lint: $(INSTALLED)
 	root="$(CURDIR)" && tree=$$(mktemp -d) && trap 'rm -r "$$tree"' EXIT && \
 	cp -Rp neurobgs "$$tree" && cp -Rp converters datasets energy "$$tree/neurobgs" && cd "$$tree" && \
 	"$$root/$(BIN)/mypy" --config-file "$$root/pyproject.toml" --cache-dir "$$root/.mypy_cache" neurobgs && \
-	"$$root/$(BIN)/lint-imports" --config "$$root/pyproject.toml" --no-cache
+	"$$root/$(BIN)/lint-imports" --no-cache --no-logo "$$root/pyproject.toml"

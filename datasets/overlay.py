@@ -29,8 +29,8 @@ class VideoWriter:
     def write(self, image: Pixels, seconds: float) -> None:
         height, width = image.shape[:2]
         if height % 2 or width % 2:  # 4:2:0 needs even sides.
-            image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)  # type: ignore[assignment]
-        picture = av.VideoFrame.from_ndarray(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420), "yuv420p")  # type: ignore[arg-type]
+            image = cv2.copyMakeBorder(image, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
+        picture = av.VideoFrame.from_ndarray(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420), "yuv420p")
         self._last_tick = max(self._last_tick + 1, round(seconds / _TICK))
         picture.pts, picture.time_base = self._last_tick, _TICK
         with self._reporting_failure():

@@ -1,5 +1,6 @@
 """Every verb checks its output first, keeps what is there, and writes whole files or none."""
 
+import json
 import os
 import shutil
 import signal
@@ -9,9 +10,10 @@ from pathlib import Path
 import pytest
 import tiny
 import tomli_w
-from footage import red_model
+from footage import red_model, scene, write_images
 
 from neurobgs.cli.main import main
+from neurobgs.datasets import polygons
 from neurobgs.datasets.clip import Clip
 from neurobgs.modelfile import save_model
 from neurobgs.training import driver
@@ -163,3 +165,27 @@ def test_a_streams_password_is_not_repeated_where_no_stream_is_taken(refusal, co
     message = refusal(command.replace("URL", "rtsp://admin:hun@ter2@camera.invalid/live"))
     assert "camera.invalid" in message
     assert "hun" not in message and "ter2" not in message
+
+
+@tiny.linux_only
+def test_labels_past_the_limits_are_refused_within_a_cap_on_memory(tmp_path):
+    write_images(tmp_path / "frames", scene(2)[0])
+    triangle = {"points": [[0, 0], [9, 0], [0, 9]]}
+    labels = {
+        "shapes/000000.json": json.dumps({"shapes": [triangle] * 10 * polygons.MAX_SHAPES}),
+        "points/000000.txt": "0" + " 0.5 0.5" * 2 * polygons.MAX_POINTS,
+        "bytes/000000.json": "{",
+    }
+    for name, text in labels.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    os.truncate(tmp_path / "bytes/000000.json", polygons.MAX_FILE_BYTES + 1)
+    script = """
+import neurobgs.api.info, neurobgs.datasets.labels, tiny
+from neurobgs.cli.main import main
+tiny.cap_memory(2**28)
+for labels in ("shapes", "points", "bytes"):
+    main(["info", "frames", "--labels", labels])
+"""
+    shapes, points, size = tiny.run_python(script, tmp_path).stderr.splitlines()
+    assert "10,000 shapes" in shapes and "100,000 x, y pairs" in points and "512 MiB" in size

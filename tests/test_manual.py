@@ -37,7 +37,7 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 REFERENCE = (ROOT / "docs/reference.md").read_text("utf-8")
 STAND_INS = {
-    "clip.mp4": ["yard.mp4", "video.mp4"],
+    "clip.mp4": ["yard.mp4", "video.mp4", "drive.mp4"],
     "labels": ["masks", "test"],
     "model.h5": ["highway.h5", "snn.h5", "yard.h5"],
     "twin.h5": [],
@@ -45,6 +45,7 @@ STAND_INS = {
     "frames": ["footage"],
     "to-label": [],
     "cdnet/baseline/highway": ["highway"],
+    "camvid": [],
     "results": ["other"],
 }
 """Each stand-in, and its other names. `results` has another method's masks of every frame."""
@@ -74,6 +75,8 @@ def stand_ins(tmp_path_factory):
     write_images(folder / "labels", masks)
     write_images(folder / "results", masks)
     write_cdnet(folder / "cdnet/baseline/highway", FRAMES, masks)
+    write_images(folder / "camvid/train", FRAMES, "0016E5_{:05d}.png")
+    write_images(folder / "camvid/trainannot", [mask * 8 for mask in MASKS], "0016E5_{:05d}.png")
     (folder / "recipe.toml").write_text(tomli_w.dumps({"batches": {"flip": False}}))
     (folder / "to-label").mkdir()
     for index in (2, 5):

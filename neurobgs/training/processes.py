@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import warnings
 from typing import Any
 
 import torch
@@ -24,9 +25,14 @@ def join(device: torch.device) -> None:
         if device.type == "cuda":
             torch.cuda.set_device(device)
         distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
-        atexit.register(
-            lambda: distributed.is_initialized() and distributed.destroy_process_group()
-        )
+        atexit.register(_leave)
+        # A false alarm: they differ only along a readout's one channel.
+        warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+
+
+def _leave() -> None:
+    if distributed.is_initialized():
+        distributed.destroy_process_group()
 
 
 def from_first(value: Any) -> Any:
