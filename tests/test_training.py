@@ -118,6 +118,14 @@ def test_a_bad_option_is_named(train, options):
         train(**options)
 
 
+def test_an_energy_budget_reaches_the_recipe_of_a_spiking_model_alone(train):
+    assert train(energy_budget=1e9).recipe["loss"]["energy_budget"] == 1e9
+    with pytest.raises(UserError, match="Raise the energy budget"):
+        train(energy_budget=1.0)
+    with pytest.raises(UserError, match="Only a spiking model"):
+        train(energy_budget=1e9, arch="aen")
+
+
 def test_training_further_starts_from_the_weights_and_remembers_both_clips(train, tmp_path):
     first, other = train(), tiny.write_clip(tmp_path / "drive", seed=1)
     gentle = {"phases": [{"steps": 2, "quantised": True, "learning_rate": 1e-5}]}

@@ -73,6 +73,7 @@ def train(
     split: str | None = None,
     split_seed: int = 0,
     size: int | Size | None = None,
+    energy_budget: float | None = None,
     backbone: str | None = None,
     backbone_weights: PathLike | None = None,
     device: str = "cpu",
@@ -82,7 +83,8 @@ def train(
     """Train a model and save it. With no labels, adapt the built-in model to the footage.
 
     `recipe`, a TOML file or a dict, is laid over the preset (`lean` unless `start_from` brings its
-    own). `resume` continues an interrupted run from the checkpoint beside `output`.
+    own). `energy_budget` is counted pJ a frame. `resume` continues an interrupted run from the
+    checkpoint beside `output`.
     """
     began = time.perf_counter()
     sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
@@ -104,7 +106,7 @@ def train(
     start = load_model(start_from) if start_from or adapting else None
     kind = arch or (start.kind if start else "saen")
     table = overlaid(_base_table(kind, preset, start, adapting), read_table(recipe))
-    table = overlaid(table, _option_table(kind, size, backbone, backbone_weights))
+    table = overlaid(table, _option_table(kind, size, energy_budget, backbone, backbone_weights))
     family = import_module(f"neurobgs.training.{FAMILIES[kind]}")
     parsed = parse(table, family.Recipe, recipe)
     if not parsed.phases:
@@ -186,13 +188,23 @@ def _base_table(kind: str, preset: str | None, start: Model | None, adapting: bo
 
 
 def _option_table(
-    kind: str, size: int | Size | None, backbone: str | None, weights: PathLike | None
+    kind: str,
+    size: int | Size | None,
+    budget: float | None,
+    backbone: str | None,
+    weights: PathLike | None,
 ) -> Table:
     network: dict[str, Any] = {"backbone": backbone, "backbone_weights": weights and str(weights)}
     network = {key: value for key, value in network.items() if value}
     if network and kind != "mbs":
         raise UserError("Only MBS-Net has a backbone. Add --arch mbs.")
-    return {"network": network, "input": {} if size is None else {"size": size}}
+    if budget is not None and kind != "saen":
+        raise UserError("Only a spiking model has an energy budget. Leave out --energy-budget.")
+    return {
+        "network": network,
+        "input": {} if size is None else {"size": size},
+        "loss": {} if budget is None else {"energy_budget": budget},
+    }
 
 
 def _examples(
