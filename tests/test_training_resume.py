@@ -24,6 +24,7 @@ RUNS = {
     "plateau": {
         "recipe": tiny.recipe(9, optimiser="rmsprop", schedule="plateau", decay_epochs=[1])
     },
+    "energy budget": {"recipe": tiny.recipe(22), "energy_budget": 1e9},
     "step": {"recipe": tiny.recipe(9, optimiser="sgd", schedule="step", decay_epochs=[1])},
     "mbs": {
         "arch": "mbs",
