@@ -117,7 +117,8 @@ def _person(rng: Generator, parts: NDArray) -> None:
     _oval(parts, head, 10, 7, 8, DARK)
     _oval(parts, head + rng.normal(0, 2), 14, 5, 7, SKIN)
     for _ in range(rng.integers(3)):  # Bags and prints.
-        _oval(parts, middle + rng.normal(0, half), rng.uniform(32, 75), *rng.uniform(3, 10, 2), 3)
+        x, y = middle + rng.normal(0, half), rng.uniform(32, 75)
+        _oval(parts, x, y, rng.uniform(3, 10), rng.uniform(3, 10), 3)
     if rng.random() < 0.12:  # A bicycle.
         for side in (-1, 1):
             cv2.circle(parts, _point(middle + side * 32, 104), 19, DARK, 3)

@@ -6,7 +6,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 Size = tuple[int, int]
-Field = NDArray[np.float32]
+Field = NDArray[np.floating]
 
 
 def spread(rng: Generator, low: float, high: float) -> float:

@@ -39,7 +39,7 @@ class Stage:
 
     def __init__(self, picture: Field, lighting: Lighting) -> None:
         self.picture, self.lighting = picture, lighting
-        self.cover = np.zeros(picture.shape[:2], np.float32)
+        self.cover: Field = np.zeros(picture.shape[:2], np.float32)
 
     def place(self, subject: Figure, x: float, y: float, lean: float = 0.0) -> None:
         """Centre a figure on `x`, `y`. Its top is `lean` pixels to the right of its feet."""

@@ -43,9 +43,9 @@ class Scene:
         self.rng, self.size = rng, size
         self._wide = size[0] + SLACK, size[1] + SLACK
         self._ground = _built_place(rng, size)
-        self._grid = np.dstack(np.mgrid[: size[0], : size[1]][::-1]).astype(np.float32)
+        self._grid = np.dstack(np.meshgrid(range(size[1]), range(size[0]))).astype(np.float32)
         self._sway = self._add_foliage() if rng.random() < 0.35 else None
-        self._water = self._add_water() if rng.random() < 0.2 else None
+        self._water = self._add_water() if rng.random() < 0.25 else None
         self._poles = _poles(rng, size) if rng.random() < 0.2 else None
         if self._poles is not None:
             self._ground += self._poles[..., None] * (colour(rng) - self._ground)
@@ -122,7 +122,7 @@ class Scene:
             rng, self._wide, 3 * grain, stretch
         )
         waves += rng.uniform(-0.25, 0.25) * waves**2  # Glints, or dark troughs.
-        strength = spread(rng, 0.04, 0.35) * tone.mean() * rng.uniform(0.9, 1.1, 3)
+        strength = rng.uniform(0.03, 0.4) * tone.mean() * rng.uniform(0.9, 1.1, 3)
         return where * strength.astype(np.float32), np.dstack([waves] * 3)
 
     def _actor(self, frames: int) -> Actor:
@@ -151,8 +151,10 @@ class Scene:
             cv2.warpAffine(image, matrix, (width, height), borderMode=cv2.BORDER_REFLECT)
             for image in (picture, cover)
         )
-        smear = 1 + 2 * np.abs(rng.normal(0, 0.6 * self._shake, 2)).astype(int)
-        return cv2.blur(shaken, tuple(smear)), moved
+        reach = rng.normal(0, self._shake, 2).clip(-7, 7).astype(int)
+        smear = np.zeros(2 * np.abs(reach[::-1]) + 1, np.float32)
+        cv2.line(smear, np.abs(reach) - reach, np.abs(reach) + reach, 1)
+        return cv2.filter2D(shaken, -1, smear / smear.sum()), moved
 
 
 class _Camera:

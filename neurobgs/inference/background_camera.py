@@ -22,7 +22,7 @@ def _misfit(frame: Picture, canvas: Picture, top: int, left: int) -> int:
         for x in range(width):
             gap = np.uint8(max(seen[x], known[x]) - min(seen[x], known[x]))
             row = np.uint32(row + min(gap, np.uint8(OUTLIER)))
-        total += np.int64(row)
+        total += int(np.int64(row))
     return total
 
 

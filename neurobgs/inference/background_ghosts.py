@@ -34,7 +34,7 @@ Seconds = NDArray[np.float32]
 def _gap(one: Picture, other: Picture, y: int, x: int) -> int:
     gap = 0
     for c in range(3):
-        gap = max(gap, abs(np.int64(one[c, y, x]) - np.int64(other[c, y, x])))
+        gap = max(gap, abs(int(np.int64(one[c, y, x]) - np.int64(other[c, y, x]))))
     return gap
 
 

@@ -121,7 +121,7 @@ def _pasted(rng: np.random.Generator, sample: _Sample, boxes: NDArray) -> tuple[
     stage = Stage(sample.frame.astype(np.float32), Lighting.random(rng))
     if rng.random() < 0.15:
         stage.relight(rng)
-    stage.scatter(rng, 0.6 * min(sample.label.shape), rng.integers(1, 4))
+    stage.scatter(rng, 0.6 * min(sample.label.shape), int(rng.integers(1, 4)))
     for left, top, width, height in rng.permutation(boxes)[: rng.integers(1, 4)]:
         length = np.clip(max(width, height) * spread(rng, 0.7, 1.4), 5, min(sample.label.shape))
         ground = stage.picture[top + height // 2, left + width // 2].clip(0, 255)

@@ -42,15 +42,17 @@ def generated_examples(preprocessing: Preprocessing, scenes: int, seed: int) -> 
             planes = host.planes(image, learning_rate=0 if time in kept else -1)
             if time in kept:
                 examples.planes.append(planes.copy())
-                examples.labels.append(_fair(label, host))
+                examples.labels.append(_fair(label, image, host))
     return examples
 
 
-def _fair(label: Image, host: Host) -> Image:
+def _fair(label: Image, image: Image, host: Host) -> Image:
     """Ignore foreground with no change near it: guessing at that would teach false alarms."""
     assert host.background
-    near = cv2.dilate(host.background.blobs(), np.ones((17, 17), np.uint8))
-    return np.where(label > near, np.uint8(IGNORE), label)
+    # On water no single pixel surprises, but an object still shifts the local average.
+    shift = cv2.absdiff(cv2.blur(image, (9, 9)), cv2.blur(host.background.image(), (9, 9)))
+    changed = host.background.blobs() | (shift > 16).any(axis=2)
+    return np.where(label > cv2.dilate(changed, np.ones((17, 17))), np.uint8(IGNORE), label)
 
 
 def train_builtin(recipe: Recipe, examples: Examples, seed: int) -> Model:
