@@ -53,8 +53,12 @@ def main():
         return 100 * neurobgs.evaluate(source, models[name]).f_measure
 
     rows = [
-        [name, *(score(path, f"{name}-{variant}") for variant in VARIANTS)]
-        + [control(path, RANDOM), control(path, TEMPORAL)]
+        [
+            name,
+            *(score(path, f"{name}-{variant}") for variant in VARIANTS),
+            control(path, RANDOM),
+            control(path, TEMPORAL),
+        ]
         for name, path in VIDEOS.items()
     ]
     print_with_mean(["F", *VARIANTS, "control, random", "control, temporal"], rows)
@@ -63,8 +67,14 @@ def main():
         report = neurobgs.energy_report(path, models[f"{name}-random"], size=(240, 320))
         own, twin = report.energy_pj, report.twin_energy_pj
         rows.append(
-            [name, 100 * report.avrs, own.paper / 1e6, own.counted / 1e6]
-            + [twin.counted / own.counted, twin.with_memory / own.with_memory]
+            [
+                name,
+                100 * report.avrs,
+                own.paper / 1000000.0,
+                own.counted / 1000000.0,
+                twin.counted / own.counted,
+                twin.with_memory / own.with_memory,
+            ]
         )
     print_with_mean(["240×320", "AvRs %", "paper µJ", "counted µJ", "× less", "with memory"], rows)
     print(f"DAVIS: F {score(DAVIS, 'davis'):.2f}; control {control(DAVIS, RANDOM):.2f}")

@@ -91,8 +91,18 @@ def rows_for(label, source, model, peers, options):
         for name, spent in times.items():
             median, worst = np.percentile(spent, [50, 99])
             rows.append(
-                [label, Path(source).name, f"{score:.4f}", f"{rate:.3f}", str(threads), name]
-                + [f"{median:.2f}", f"{worst:.2f}", str(len(spent)), f"{median / own:.2f}"]
+                [
+                    label,
+                    Path(source).name,
+                    f"{score:.4f}",
+                    f"{rate:.3f}",
+                    str(threads),
+                    name,
+                    f"{median:.2f}",
+                    f"{worst:.2f}",
+                    str(len(spent)),
+                    f"{median / own:.2f}",
+                ]
             )
     return rows
 

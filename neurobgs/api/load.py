@@ -65,4 +65,4 @@ def _region(roi: PathLike | NDArray | None) -> NDArray | None:
         from neurobgs.datasets.images import read_image
 
         roi = read_image(Path(roi))
-    return np.atleast_3d(roi).any(axis=2)
+    return np.atleast_3d(roi != 0).max(axis=2)

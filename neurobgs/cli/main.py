@@ -10,7 +10,6 @@ from importlib import import_module
 from typing import NoReturn
 
 from neurobgs.errors import UserError, without_credentials
-from neurobgs.files import find_kernel_cache
 
 VERBS = {
     "demo": "train, convert, segment and report on a generated clip",
@@ -61,7 +60,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
-        find_kernel_cache()
         import_module(f"neurobgs.cli.{arguments.verb}").run(arguments)
         sys.stdout.flush()
     except BrokenPipeError:  # As after `| head`; the flush at exit must not fail again.

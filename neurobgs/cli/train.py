@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--split", help="training frames: all, random:200, random:70%%, temporal:70%% or a file")
     add("--split-seed", type=int, default=0, metavar="N")
     options.add_size(parser)
+    add("--energy-budget", type=float, metavar="PJ", help="counted energy a frame to stay under")
     add("--backbone", metavar="NAME", help="MBS-Net's backbone")
     add("--backbone-weights", metavar="FILE|none", help="a local file, or none to start afresh")
     add("--device", default="cpu", help="cpu (default), cuda, cuda:1, ...")
@@ -30,8 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from neurobgs.api.train import train
+    from neurobgs.training.processes import rank
 
     result = train(**{key: value for key, value in vars(arguments).items() if key != "verb"})
+    if rank():
+        return
     print(
         f"Saved {result.path}: {result.model.kind}, {result.model.parameters:,} parameters, "
         f"{result.frames:,} frames, {result.steps:,} steps, {result.seconds:.0f} s."

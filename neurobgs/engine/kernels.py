@@ -138,6 +138,7 @@ def first_layer(
 ) -> None:
     """The layer that reads the planes. Its current is the same at each step: it is found once."""
     lanes, blocks = len(neurons.width) * LANE_UNIT, len(neurons.lanes_before)
+    least = -((neurons.initial - neurons.threshold) // len(neurons.steps))  # That ever fires.
     count = neurons.first_event
     for y in range(top, bottom):
         _dense_row(pairs, window, neurons, y, events.row)
@@ -146,8 +147,10 @@ def first_layer(
         for x in range(neurons.groups):
             for block in range(blocks):
                 current = simd.load_block(events.row, (x * blocks + block) * lanes, neurons.width)
-                fired = _fire(current, neurons, block, events, x * neurons.channels, count)
-                count += simd.count_bits(fired)
+                bias = simd.load_block(neurons.bias, block * lanes, neurons.width)
+                if simd.reaches(current, bias, least):
+                    fired = _fire(current, neurons, block, events, x * neurons.channels, count)
+                    count += simd.count_bits(fired)
             events.starts[u64(start + x + 1)] = count
         _fill(events.starts, start + neurons.groups, neurons.margin + 1, count)
 

@@ -88,7 +88,7 @@ class Plan:
         up = spec.stride if spec.transposed else 1
         is_readout = layer is self.graph.layers[-1]
         # Events leave in raster order, a row at a time; the readout makes none, so takes all rows.
-        phases = list(product(range(up), repeat=2))
+        phases = list(product(range(up), range(up)))
         groups = [phases] if is_readout else [phases[row * up :][:up] for row in range(up)]
         pixels = len(groups[0])
         if INPUT in spec.inputs:

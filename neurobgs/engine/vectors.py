@@ -169,6 +169,18 @@ def store_sum(_: Any, current: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def reaches(_: Any, current: Any, bias: Any, level: Any) -> Any:
+    """Whether the current and bias of any lane come to `level` or more."""
+
+    def emit(e: _Emitter, vector: Any, bias: Any, level: Any) -> ir.Value:
+        return e.lane_bits(
+            e.ir.icmp_signed(">=", e.ir.add(vector, bias), e.splat(level, bias.type))
+        )
+
+    return _operation(types.uint64, (current, bias, level), emit)
+
+
+@intrinsic
 def fire(_: Any, current: Any, bias: Any, threshold: Any, initial: Any, steps: Any) -> Any:
     """Integrate and fire through all the steps, giving each lane's spike train.
 

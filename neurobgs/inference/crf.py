@@ -77,7 +77,7 @@ class TemporalCRF:
             self._guides.extend([labels] * self._history)
 
         kernels.contested_tiles(probability, self._margin, self._contested)
-        reached = cv2.dilate(self._contested, None, iterations=self._halo)  # type: ignore[call-overload]
+        reached = cv2.dilate(self._contested, None, iterations=self._halo)
         contested, heard = self._tiles[self._contested > 0], self._tiles[reached > 0]
         for frame, guide in enumerate(self._guides):
             pair = slice(1 + 2 * frame, 3 + 2 * frame)

@@ -120,7 +120,7 @@ class Synapses(nn.Module):
 
     def _convolve(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         conv = self.conv
-        if conv.transposed:
+        if isinstance(conv, nn.ConvTranspose2d):
             return functional.conv_transpose2d(
                 inputs, weight, bias, conv.stride, conv.padding, conv.output_padding
             )
@@ -146,7 +146,7 @@ class TandemLayer(nn.Module):
     def __init__(self, synapses: Synapses, initial_membrane: float = 0.0) -> None:
         super().__init__()
         self.synapses, self.initial_membrane = synapses, initial_membrane
-        self.neurons = IFNode(v_threshold=1.0, v_reset=None, step_mode="m")
+        self.neurons = IFNode(v_threshold=1.0, v_reset=None)
 
     def forward(self, inputs: Activity, eta: float | None = None) -> Activity:
         weights = self.synapses.step_weights()
@@ -173,10 +173,11 @@ class TandemLayer(nn.Module):
             currents = synapses._pooled(synapses._convolve(inputs.flatten(0, 1), weight, bias))
         # Channels last in memory as well as in name: the convolutions are fastest that way.
         currents = currents.permute(0, 2, 3, 1).unflatten(0, inputs.shape[:2])
-        currents = currents.expand(synapses.steps, -1, -1, -1, -1)
-        self.neurons.v_threshold = float(threshold)
-        self.neurons.v = torch.full_like(currents[0], initial)
-        spikes = self.neurons(currents)
+        held = len(currents) < synapses.steps
+        spikes = currents.new_empty(synapses.steps, *currents.shape[1:]) if held else currents
+        self.neurons.v_threshold, self.neurons.v = float(threshold), float(initial)
+        for step in range(synapses.steps):  # Each step's spikes take the place of its current.
+            spikes[step] = self.neurons(currents[0 if held else step])
         self.neurons.reset()
         return spikes.permute(0, 1, 4, 2, 3)
 

@@ -98,7 +98,7 @@ class Trainee(driver.Trainee):
             for phase in recipe.phases
         ]
         self.steps_per_epoch = -(-len(examples) // recipe.batches.size)
-        self.network = build_network(recipe).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = build_network(recipe).to(memory_format=torch.channels_last)
         if start:
             driver.load_weights(self.network, start.weights)
         elif recipe.network.silent:
