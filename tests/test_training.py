@@ -8,7 +8,7 @@ import pytest
 import tiny
 import tomli_w
 import torch
-from footage import scene, write_cdnet
+from footage import scene, write_cdnet, write_images
 from tiny import LAYERS, same_weights
 
 import neurobgs
@@ -202,3 +202,20 @@ def test_the_demo_makes_two_models_a_video_and_a_report(tmp_path):
     assert "twin" in result.report.read_text("utf-8")
     with pytest.raises(UserError, match="--overwrite"):
         neurobgs.demo(tmp_path, recipe=tiny.recipe())
+
+
+def test_one_videos_labels_are_never_lent_to_another(train, tmp_path):
+    sources = []
+    for seed, name in enumerate(("yard", "drive")):
+        frames, masks = scene(4, seed=seed)
+        sources.append(write_images(tmp_path / name, frames))
+        write_images(tmp_path / "labels" / name, masks[: 2 + seed])
+    with pytest.raises(UserError, match=r"000000.png fits both .*yard and .*drive"):
+        train(sources, labels=tmp_path / "labels/yard")
+    model = train(sources, labels=tmp_path / "labels")
+    assert trained_frames(model) == [("yard", {0, 1}), ("drive", {0, 1, 2})]
+
+
+def test_an_empty_list_of_sources_is_refused(train):
+    with pytest.raises(UserError, match="no footage"):
+        train([])

@@ -96,7 +96,7 @@ def train(
         raise UserError(f"The seed must be from 0 to 2^63, not {seed}.")
     driver.open_device(device)
 
-    clips = [clip for source in sources for clip in open_source(source, labels)]
+    clips = _open_sources(sources, labels)
     adapting = not any(clip.labelled for clip in clips)
     if adapting and (arch not in (None, "saen") or preset or split):
         raise UserError(
@@ -151,6 +151,22 @@ def _check_outputs(output: PathLike, given: Sequence[Any], resume: bool, overwri
     check_output(checkpoint, overwrite=True, inputs=inputs)
     if checkpoint.exists() and not (resume or overwrite):
         raise UserError(f"{checkpoint} holds an unfinished run. Add --resume or --overwrite.")
+
+
+def _open_sources(sources: Sequence[PathLike], labels: PathLike | None) -> list[Clip]:
+    if not sources:
+        raise UserError("There is no footage to train on. Give at least one source.")
+    clips = [clip for source in sources for clip in open_source(source, labels)]
+    owners: dict[str, Clip] = {}
+    for clip in clips if labels else ():
+        for label in clip.labels.values():
+            # Every video has a frame 000000, so one video's masks match any other's frames.
+            if (owner := owners.setdefault(label.origin, clip)) is not clip:
+                raise UserError(
+                    f"{label.origin} fits both {owner.footage.origin} and {clip.footage.origin}. "
+                    f"Put each video's labels in a folder of the video's name, inside {labels}."
+                )
+    return clips
 
 
 def _trainee(
