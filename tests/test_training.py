@@ -219,3 +219,9 @@ def test_one_videos_labels_are_never_lent_to_another(train, tmp_path):
 def test_an_empty_list_of_sources_is_refused(train):
     with pytest.raises(UserError, match="no footage"):
         train([])
+
+
+def test_a_source_with_no_labels_among_others_is_named(train, clip, tmp_path, caplog):
+    model = train([clip, write_images(tmp_path / "drive", scene(3)[0])])
+    assert [name for name, _ in trained_frames(model)] == ["yard"]
+    assert "having no labels: drive" in caplog.text

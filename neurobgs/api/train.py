@@ -236,6 +236,8 @@ def _examples(
 
         log.info("No labels: adapting to the scene with generated objects.")
         return pasted_examples(clips, preprocessing, seed)
+    if bare := [clip.name for clip in clips if not clip.labelled]:
+        log.warning("Not trained on, having no labels: %s", ", ".join(bare[:5]))
     examples = collect_examples(clips, training_frames(clips, split, split_seed), preprocessing)
     if not any((label == 1).any() for label in examples.labels):
         raise UserError(
