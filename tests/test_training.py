@@ -225,3 +225,9 @@ def test_a_source_with_no_labels_among_others_is_named(train, clip, tmp_path, ca
     model = train([clip, write_images(tmp_path / "drive", scene(3)[0])])
     assert [name for name, _ in trained_frames(model)] == ["yard"]
     assert "having no labels: drive" in caplog.text
+
+
+def test_mbs_net_is_not_trained_further_without_labels(train, tmp_path):
+    frames = write_images(tmp_path / "drive", scene(3)[0])
+    with pytest.raises(UserError, match="drive has no labels, which MBS-Net needs"):
+        train(frames, start_from=replace(train(), kind="mbs"), recipe=None)

@@ -105,6 +105,8 @@ def train(
         )
     start = load_model(start_from) if start_from or adapting else None
     kind = arch or (start.kind if start else "saen")
+    if adapting and kind == "mbs":
+        raise UserError(f"{sources[0]} has no labels, which MBS-Net needs. Give --labels.")
     table = overlaid(_base_table(kind, preset, start, adapting), read_table(recipe))
     table = overlaid(table, _option_table(kind, size, energy_budget, backbone, backbone_weights))
     family = import_module(f"neurobgs.training.{FAMILIES[kind]}")
