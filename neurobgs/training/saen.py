@@ -1,7 +1,6 @@
 """What SAEN-BGS and its ANN twin bring to the training loop: a recipe, batches and a loss."""
 
 import logging
-from collections import Counter
 from functools import cached_property
 
 import numpy as np
@@ -11,7 +10,7 @@ from torch import Tensor
 
 from neurobgs.converters.to_graph import to_graph
 from neurobgs.errors import UserError
-from neurobgs.graph import Graph
+from neurobgs.graph import Graph, Planes
 from neurobgs.inference import background
 from neurobgs.model import Kind, Model, Preprocessing
 from neurobgs.saen.network import Autoencoder, Mode
@@ -118,7 +117,7 @@ class Trainee(driver.Trainee):
         terms = self.recipe.loss
         self._keep_silent()
         if self.penalty.wants_steering:
-            frames = [self.examples.planes[at] for at in rng.integers(len(self.examples), size=8)]
+            frames = [self._budgeted[at] for at in rng.integers(len(self._budgeted), size=8)]
             self.penalty.steer(spike_energy(to_graph(self.network), frames), self._fixed_energy)
         planes, labels = self.crops.draw(rng)
         output = self.network.run(planes, terms.eta if terms.alpha < 1 else None)
@@ -162,10 +161,14 @@ class Trainee(driver.Trainee):
                 synapses.conv.get_parameter("bias").data.clamp_(max=limit)
 
     @cached_property
+    def _budgeted(self) -> list[Planes]:
+        """The largest frames. A mean would count the small generated scenes of adapting."""
+        largest = max(planes.size for planes in self.examples.planes)
+        return [planes for planes in self.examples.planes if planes.size == largest]
+
+    @cached_property
     def _fixed_energy(self) -> float:
-        sizes = Counter(label.shape for label in self.examples.labels)
-        total = sum(fixed_energy(self.recipe.topology, size) * n for size, n in sizes.items())
-        return total / len(self.examples)
+        return fixed_energy(self.recipe.topology, self._budgeted[0].shape[1:])
 
     def _check_budget_is_possible(self) -> None:
         if self.recipe.loss.energy_budget <= self._fixed_energy:
@@ -176,7 +179,7 @@ class Trainee(driver.Trainee):
 
     def _report_budget(self, graph: Graph) -> None:
         if budget := self.recipe.loss.energy_budget:
-            frames = self.examples.planes[:: -(-len(self.examples) // 100)]
+            frames = self._budgeted[:: -(-len(self._budgeted) // 100)]
             spent = self._fixed_energy + spike_energy(graph, frames)
             level, verdict = (
                 (logging.INFO, "within") if spent <= budget else (logging.WARNING, "OVER")
