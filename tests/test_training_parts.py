@@ -3,12 +3,19 @@
 import logging
 import re
 
+import numpy as np
 import pytest
 import tiny
+import torch
 from footage import scene, write_cdnet
 
 import neurobgs
+from neurobgs.datasets.clip import IGNORE
+from neurobgs.engine import reference
 from neurobgs.training import penalty
+from neurobgs.training.crops import Batches, Crops
+from neurobgs.training.examples import Examples
+from neurobgs.training.muon import orthogonalised
 from neurobgs.training.recipe import overlaid
 
 
@@ -57,3 +64,44 @@ def test_a_tight_budget_gives_fewer_accumulates_than_a_loose_one(train, clip, mo
     assert "within the budget" in caplog.text
     tight = spent(fixed_cost(loose) + 0.1 * loose.accumulates)
     assert tight.accumulates < 0.75 * loose.accumulates
+
+
+@pytest.mark.parametrize("silent", [True, False])
+def test_a_silent_network_makes_no_spike_from_nothing(train, silent):
+    network = {"batch_norm": False, "silent": silent}
+    start = train({"network": network})
+    for name in ("layers.0.synapses.conv.bias", "layers.1.synapses.conv.bias"):
+        start.weights[name][:] = 1  # A threshold a step: enough to fire alone.
+    graph = train({"network": network}, start_from=start).graph
+    _, trains = reference.run(graph, np.zeros((4, 8, 8), np.int8))
+    assert [bool(spikes.any()) for spikes in trains.values()] == [not silent] * 2
+
+
+@pytest.mark.parametrize("shape", [(16, 24), (64, 288), (32, 8), (1, 64)])
+def test_orthogonalising_keeps_the_singular_vectors_and_levels_the_values(shape):
+    rank = min(shape)
+    left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), False)
+    matrix = left * np.geomspace(300, 3, rank) @ right
+    found = orthogonalised(torch.tensor(matrix, dtype=torch.float32)).numpy()
+    values = np.diag(left.T @ found @ right.T)
+    np.testing.assert_allclose(found, left * values @ right, atol=1e-3)
+    assert 0.65 < values.min() <= values.max() < 1.25
+
+
+@pytest.mark.parametrize("size", [(70, 90), (21, 27)])
+def test_crops_keep_planes_labels_and_mistakes_aligned_under_zoom_and_flip(size):
+    rng = np.random.default_rng(0)
+    label = rng.integers(2, size=size).astype(np.uint8)
+    planes = np.indices(size).astype(np.int8)  # Each pixel holds its own row and column.
+    batches = Batches(size=64, crop=32, foreground=0.3, hard=0.3, flip=True, zoom=2.0)
+    crops = Crops(Examples([planes], [label]), batches, 4)
+    inputs, labels = crops.draw(rng)
+    (rows, columns), shown = inputs.long().numpy().swapaxes(0, 1), labels.numpy() != IGNORE
+    np.testing.assert_array_equal(labels.numpy()[shown], label[rows, columns][shown])
+    slopes = (columns[:, 0, 8] - columns[:, 0, 0]) / 8
+    assert slopes.min() < -1 and slopes.max() > 1 and 0 < np.abs(slopes).min() < 1
+
+    log_odds = 2.0 * labels - 1
+    log_odds[-1, 9, 3] *= -1
+    crops.review(log_odds, labels)
+    assert crops.mistakes.nonzero().tolist() == [[0, rows[-1, 9, 3] // 16, columns[-1, 9, 3] // 16]]
