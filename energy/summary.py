@@ -113,7 +113,7 @@ def summarise(
             for way, rival in rivals.items()
             if most
         },
-        power=_power(fps, energy, twin, totals) if fps else None,
+        power=_power(float(fps), energy, twin, totals) if fps else None,
         layers=layers,
         uncounted=list(uncounted),
         costs=costs,

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
@@ -31,6 +32,15 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
         sides = self.size if isinstance(self.size, tuple) else (self.size,)
         if not all(MIN_SIDE <= side <= MAX_SIDE for side in sides):
             raise UserError(f"The working size must be {MIN_SIDE} to {MAX_SIDE} pixels a side")
+
+    def at(self, size: int | Size | None) -> "Preprocessing":
+        """The same planes at a caller's size, which may be a list or hold NumPy's numbers."""
+        match np.ravel(self.size if size is None else size).astype(int).tolist():
+            case [side]:
+                return Preprocessing(self.planes, side)
+            case [height, width]:
+                return Preprocessing(self.planes, (height, width))
+        raise UserError(f"The working size is one number, or a height and a width; not {size}.")
 
     def working_size(self, frame: Size) -> Size:
         if isinstance(self.size, tuple):

@@ -231,3 +231,20 @@ def test_mbs_net_is_not_trained_further_without_labels(train, tmp_path):
     frames = write_images(tmp_path / "drive", scene(3)[0])
     with pytest.raises(UserError, match="drive has no labels, which MBS-Net needs"):
         train(frames, start_from=replace(train(), kind="mbs"), recipe=None)
+
+
+def test_numpy_numbers_do_as_pythons_do(train, clip, tmp_path):
+    def options(whole, real):
+        recipe = tiny.recipe(whole(4), learning_rate=real(0.02))
+        return {"recipe": recipe, "seed": whole(1), "size": whole(32), "energy_budget": real(1e9)}
+
+    model = train(**options(np.int64, np.float64))
+    assert same_weights(model, train(**options(int, float)))
+    page, size = tmp_path / "page.html", np.array([16, 24])
+    report = neurobgs.energy_report(clip, model, output=page, fps=np.float32(25), size=size)
+    assert (report.power.fps, report.layers[-1].neurons) == (25, 16 * 24)
+    subtractor = neurobgs.load(model, size=[16, 24], crf=np.True_)
+    assert subtractor.host.preprocessing.size == (16, 24)
+    assert subtractor.apply(scene(1)[0][0]).shape == (48, 64)
+    with pytest.raises(UserError, match="a height and a width"):
+        neurobgs.load(model, size=(16, 24, 3))

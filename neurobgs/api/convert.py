@@ -10,7 +10,6 @@ from neurobgs.api.export_formats import FORMATS
 from neurobgs.datasets.sources import open_source
 from neurobgs.errors import UserError
 from neurobgs.files import PathLike, check_output
-from neurobgs.model import Preprocessing
 from neurobgs.modelfile import ModelLike, load_model
 from neurobgs.topology import Size
 
@@ -55,10 +54,11 @@ def convert(
     for companion in files[1:]:
         check_output(companion, overwrite=overwrite, inputs=inputs)
     loaded = load_model(model)
-    if size is not None:
-        loaded = replace(loaded, preprocessing=Preprocessing(loaded.preprocessing.planes, size))
+    loaded = replace(loaded, preprocessing=loaded.preprocessing.at(size))
     if not calibrate:
         return export(loaded, to, files, open_source(check)[0] if check else None)
     from neurobgs.api.ann_to_saen import ann_to_saen
 
-    return ann_to_saen(loaded, path, calibrate, labels, split, split_seed, recipe, seed, device)
+    return ann_to_saen(
+        loaded, path, calibrate, labels, split, split_seed, recipe, int(seed), device
+    )

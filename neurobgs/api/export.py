@@ -18,7 +18,7 @@ from neurobgs.graph import Planes
 from neurobgs.inference.backends import Backend, open_backend
 from neurobgs.inference.background import Background
 from neurobgs.inference.host import Host
-from neurobgs.model import MIN_SIDE, Model, Preprocessing
+from neurobgs.model import MIN_SIDE, Model
 from neurobgs.topology import Size
 
 REAL_FRAMES = 50
@@ -47,7 +47,7 @@ def export(model: Model, to: str, files: Sequence[Path], clip: Clip | None) -> E
     Background((MIN_SIDE, MIN_SIDE), state=model.background)  # Refuses a damaged one.
     size = _working_size(model, clip)
     if to == "nir":
-        model = replace(model, preprocessing=Preprocessing(model.preprocessing.planes, size))
+        model = replace(model, preprocessing=model.preprocessing.at(size))
     host = Host(model.preprocessing, model.background, clip.fps if clip else None)
     reference = open_backend(None, model)
     inputs = real_planes(host, clip) if clip else _generated_planes(model, size)

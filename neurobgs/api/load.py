@@ -11,7 +11,6 @@ from neurobgs.files import PathLike
 from neurobgs.inference.backends import open_backend
 from neurobgs.inference.host import Host
 from neurobgs.inference.subtractor import Subtractor
-from neurobgs.model import Preprocessing
 from neurobgs.modelfile import ModelLike, load_model
 from neurobgs.topology import Size
 
@@ -43,14 +42,8 @@ def load(
     if hold_seconds is not None and not hold_seconds >= 0:
         raise UserError(f"The hold time must be 0 seconds or more, not {hold_seconds}.")
     loaded = load_model(model)
-    planes, own_size = loaded.preprocessing.planes, loaded.preprocessing.size
-    host = Host(
-        Preprocessing(planes, own_size if size is None else size),
-        loaded.background,
-        fps,
-        hold_seconds,
-    )
-    if crf is True:
+    host = Host(loaded.preprocessing.at(size), loaded.background, fps, hold_seconds)
+    if isinstance(crf, int | np.bool_) and crf:
         from neurobgs.inference.crf import TemporalCRF
 
         crf = TemporalCRF()

@@ -15,7 +15,7 @@ from neurobgs.graph import Planes
 from neurobgs.inference import background
 from neurobgs.inference.backends import margin
 from neurobgs.inference.host import Host
-from neurobgs.model import Model, Preprocessing
+from neurobgs.model import Model
 from neurobgs.modelfile import BUILTIN, ModelLike
 from neurobgs.report.pictures import Snapshot
 from neurobgs.topology import Size
@@ -25,9 +25,8 @@ class Meter:
     """Call `start` for each clip, then `add` for each of its frames in order."""
 
     def __init__(self, model: Model, size: int | Size | None = None) -> None:
-        own = model.preprocessing
         self.model = model
-        self._preprocessing = own if size is None else Preprocessing(own.planes, size)
+        self._preprocessing = model.preprocessing.at(size)
         self._engine = Engine(model.graph, 1) if model.graph else None
         self._recordings: dict[Size, Recording] = {}
         self._counters: dict[Size, SpikeCounter] = {}

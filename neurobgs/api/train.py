@@ -88,7 +88,7 @@ def train(
     """
     began = time.perf_counter()
     sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
-    path = Path(output)
+    path, seed = Path(output), int(seed)
     if not processes.rank():
         given = (*sources, labels, recipe, start_from, split, backbone_weights)
         _check_outputs(output, given, resume, overwrite)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeVar
 
 import msgspec
+import numpy as np
 
 from neurobgs.errors import UserError
 from neurobgs.files import PathLike
@@ -102,10 +103,15 @@ def overlaid(base: Table, changes: Table) -> Table:
 
 def parse(table: Table, kind: type[Parsed], origin: RecipeLike = None) -> Parsed:
     try:
-        return msgspec.convert(table, kind)
+        return msgspec.convert(msgspec.to_builtins(table, enc_hook=_plain), kind)
     except msgspec.ValidationError as error:
         name = "The recipe" if origin is None or isinstance(origin, dict) else origin
         raise UserError(f"{name}: {error}. `neurobgs info MODEL` prints a valid recipe.") from error
+
+
+def _plain(value: Any) -> Any:
+    """A recipe made in Python may hold NumPy's numbers, as in a sweep, or paths."""
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else str(value)
 
 
 def as_table(recipe: Section) -> Table:
