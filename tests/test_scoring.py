@@ -112,7 +112,7 @@ def test_training_frames_are_scored_only_when_asked(labelled, tmp_path):
 def test_no_held_out_frame_is_an_error(labelled):
     frames, labels = labelled
     model = red_model(trained_on=record_of(frames, set(range(30))))
-    with pytest.raises(neurobgs.UserError, match="none is left to score"):
+    with pytest.raises(neurobgs.UserError, match=r"none is left to score.*\n.*--include-trained"):
         neurobgs.evaluate(frames, model, labels=labels)
     with pytest.raises(neurobgs.UserError, match="no labels"):
         neurobgs.evaluate(frames, model)

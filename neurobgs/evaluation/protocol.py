@@ -79,7 +79,8 @@ def held_out(
     if not any(chosen):
         raise UserError(
             f"Every labelled frame of {origin} is a training frame, so none is left to score. "
-            "Label other frames, or train with --split random:70%."
+            "Label other frames, or train with --split random:70%.\n"
+            "`evaluate --include-trained` scores them anyway, as for a model that saw no labels."
         )
     return chosen
 
