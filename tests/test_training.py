@@ -16,7 +16,7 @@ from neurobgs import UserError
 from neurobgs.cli.main import main
 from neurobgs.datasets.fingerprints import records
 from neurobgs.modelfile import load_model
-from neurobgs.training import driver
+from neurobgs.training import adapt, driver
 from neurobgs.training.recipe import Phase, overlaid
 
 
@@ -248,3 +248,13 @@ def test_numpy_numbers_do_as_pythons_do(train, clip, tmp_path):
     assert subtractor.apply(scene(1)[0][0]).shape == (48, 64)
     with pytest.raises(UserError, match="a height and a width"):
         neurobgs.load(model, size=(16, 24, 3))
+
+
+def test_naming_the_defaults_does_not_stop_adapting(train, tmp_path, monkeypatch):
+    monkeypatch.setattr(adapt, "GENERATED_SCENES", 0)
+    monkeypatch.setattr(adapt, "EXAMPLES", 4)
+    frames, short = write_images(tmp_path / "drive", scene(16)[0]), {"phases": [{"steps": 1}]}
+    named = train(frames, recipe=short, arch="saen", preset="lean")
+    assert same_weights(named, train(frames, recipe=short))
+    with pytest.raises(UserError, match="has no labels"):
+        train(frames, recipe=short, preset="paper")

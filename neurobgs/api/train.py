@@ -98,7 +98,7 @@ def train(
 
     clips = _open_sources(sources, labels)
     adapting = not any(clip.labelled for clip in clips)
-    if adapting and (arch not in (None, "saen") or preset or split):
+    if adapting and (arch not in (None, "saen") or preset not in (None, "lean") or split):
         raise UserError(
             f"{sources[0]} has no labels, which --arch, --preset and --split need. Give --labels, "
             "or leave those out to adapt the built-in model."
