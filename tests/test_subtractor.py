@@ -96,6 +96,11 @@ def test_what_is_not_a_frame_is_refused(frame):
         neurobgs.load(brighter_than_background()).apply(frame)
 
 
+def test_a_learning_rate_in_the_masks_place_is_refused():
+    with pytest.raises(neurobgs.UserError, match="learningRate="):
+        settled().apply(scene(), 0.01)
+
+
 def test_the_engine_never_imports_torch():
     program = (
         "import sys, numpy, neurobgs; neurobgs.load().apply(numpy.zeros((48, 64), 'uint8'));"

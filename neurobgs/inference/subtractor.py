@@ -45,6 +45,8 @@ class Subtractor:
         `learningRate` −1 lets the background look after itself, 0 freezes it, and 1 replaces it
         with this frame. The mask is written into `fgmask` if that has the right shape and type.
         """
+        if not isinstance(fgmask, np.ndarray | None):
+            raise UserError("`fgmask` must be an array or None. Give a rate as `learningRate=`.")
         log_odds = margin(self.backend.logits(self.host.planes(image, learningRate)))
         size = image.shape[0], image.shape[1]
         if self.crf:
