@@ -18,7 +18,7 @@ from neurobgs.datasets.sources import open_source
 from neurobgs.errors import UserError
 from neurobgs.evaluation.tables import csv_table, text_table
 from neurobgs.files import PathLike, check_output, write_whole
-from neurobgs.training import driver
+from neurobgs.training import driver, processes
 from neurobgs.training.recipe import RecipeLike, overlaid, read_table
 
 log = logging.getLogger(__name__)
@@ -90,7 +90,7 @@ def reproduce(
     videos = {f"{clip.category}/{clip.name}": len(clip.labelled) for clip in clips}
     described = json.dumps(asdict(settings) | {"labelled_frames": videos}, indent=1, default=str)
     run = _Run(Path(output), described, paper)
-    mine = paper.jobs[driver.rank() :: int(os.environ.get("WORLD_SIZE", 1))]
+    mine = paper.jobs[processes.rank() :: processes.ranks()]
     run.open(root, mine, overwrite)
 
     failures = []
