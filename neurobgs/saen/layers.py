@@ -121,6 +121,7 @@ class Synapses(nn.Module):
     def _convolve(self, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         conv = self.conv
         if isinstance(conv, nn.ConvTranspose2d):
+            assert not isinstance(conv.padding, str)  # torch allows "same" only in Conv2d.
             return functional.conv_transpose2d(
                 inputs, weight, bias, conv.stride, conv.padding, conv.output_padding
             )
