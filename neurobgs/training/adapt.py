@@ -34,7 +34,7 @@ SAMPLES = 300
 EXAMPLES = 900
 GENERATED_SCENES = 150
 """Mixed in, so that what this footage happens not to show is not forgotten."""
-SURE = 2.5
+SURE = 2.0
 """Log-odds."""
 SPECK = 0.002
 """Of the frame. A smaller blob is a false alarm if the background there is restless."""
@@ -102,12 +102,15 @@ def _real_objects(log_odds: NDArray, frame: Image, background: Arrays) -> tuple[
     """A label that trusts only the teacher's surest pixels, and the boxes of what it found."""
     count, blobs, stats, _ = cv2.connectedComponentsWithStats((log_odds > 0).view(np.uint8))
     areas = stats[:, cv2.CC_STAT_AREA]
-    deviations = np.bincount(blobs.ravel(), background["deviation"].ravel(), count) / areas.clip(1)
+    around = cv2.medianBlur(background["deviation"], 15)
+    deviations = np.bincount(blobs.ravel(), around.ravel(), count) / areas.clip(1)
     real = (areas > SPECK * blobs.size) | (deviations < RESTLESS)
     real[0] = False
     found = real[blobs]
-    # Parts that the teacher missed, and shadows, lie near what it found.
-    label = cv2.dilate(found.view(np.uint8), np.ones((25, 25), np.uint8)) * np.uint8(IGNORE)
+    # Parts that the teacher missed, and shadows, lie near what it found. In a calm place even a
+    # suspicion may be someone standing still.
+    doubtful = found | ((log_odds > -SURE) & (around < RESTLESS))
+    label = cv2.dilate(doubtful.view(np.uint8), np.ones((25, 25), np.uint8)) * np.uint8(IGNORE)
     label[found & (log_odds > SURE) & ~_could_be_shadow(frame, background["image"])] = 1
     return label, stats[real & (areas >= 20), :4]
 
@@ -121,7 +124,7 @@ def _pasted(rng: np.random.Generator, sample: _Sample, boxes: NDArray) -> tuple[
     stage = Stage(sample.frame.astype(np.float32), Lighting.random(rng))
     if rng.random() < 0.15:
         stage.relight(rng)
-    stage.scatter(rng, 0.6 * min(sample.label.shape), int(rng.integers(1, 4)))
+    stage.scatter(rng, min(sample.label.shape), int(rng.integers(1, 4)))
     for left, top, width, height in rng.permutation(boxes)[: rng.integers(1, 4)]:
         length = np.clip(max(width, height) * spread(rng, 0.7, 1.4), 5, min(sample.label.shape))
         ground = stage.picture[top + height // 2, left + width // 2].clip(0, 255)
