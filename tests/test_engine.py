@@ -1,3 +1,5 @@
+import inspect
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 from graphs import random_graph, random_planes, random_topology
 
 from neurobgs import UserError
-from neurobgs.engine import reference
+from neurobgs.engine import kernels, reference, vectors
 from neurobgs.engine.engine import Engine
 from neurobgs.graph import Graph, Layer, unpack_train
 from neurobgs.topology import INPUT, LayerSpec, Topology
@@ -102,6 +104,10 @@ def test_engines_in_threads_give_what_they_give_alone():
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda planes: Engine(graph, 2).logits(planes), frames))
     np.testing.assert_array_equal(together, alone)
+
+
+def test_cached_kernels_cannot_outlive_an_edit_to_the_vector_operations():
+    assert zlib.crc32(inspect.getsource(vectors).encode()) == kernels.VECTORS_CHECKSUM
 
 
 def test_wrong_planes_are_refused():

@@ -15,6 +15,9 @@ from numpy.typing import NDArray
 from neurobgs.engine import vectors as simd
 from neurobgs.engine.vectors import LANE_UNIT, Token, Vector
 
+VECTORS_CHECKSUM = 1470925576
+"""Of `vectors.py`. Numba's cache watches only this file, so it must change when that one does."""
+
 # With Numba's reference counting off, passing arrays around costs nothing; nothing here allocates.
 kernel = njit(cache=True, nogil=True, _nrt=False, error_model="numpy")
 inlined = njit(inline="always", _nrt=False, error_model="numpy")

@@ -2,8 +2,6 @@
 
 A block is the group of neurons that one vector holds. Its width and the number of steps must be
 known when compiling, so kernels take them as tuples of that length: see `token`.
-
-Numba's disk cache does not see edits to this file: touch `kernels.py` after making one.
 """
 
 from collections.abc import Callable
@@ -26,15 +24,23 @@ def token(length: int) -> Token:
 
 
 class Vector(types.Type):
-    """`rows` rows, one for each step, of `lanes` integers."""
+    """`rows` rows, one for each step, of `lanes` integers.
+
+    LLVM handles a vector element by element unless its length is a power of two, so the rows are
+    kept as an array of such parts.
+    """
 
     def __init__(self, bits: int, lanes: int, rows: int = 1) -> None:
         self.bits, self.lanes, self.rows = bits, lanes, rows
+        self.part_rows = rows & -rows
         super().__init__(f"Vector({bits}, {lanes}, {rows})")
 
     @property
-    def llvm(self) -> ir.VectorType:
-        return ir.VectorType(ir.IntType(self.bits), self.lanes * self.rows)
+    def llvm(self) -> ir.Type:
+        part = ir.VectorType(ir.IntType(self.bits), self.lanes * self.part_rows)
+        return (
+            part if self.part_rows == self.rows else ir.ArrayType(part, self.rows // self.part_rows)
+        )
 
 
 @register_model(Vector)
@@ -86,9 +92,19 @@ class _Emitter:
     def widen(self, vector: ir.Value) -> ir.Value:
         return self.ir.sext(vector, ir.VectorType(I32, vector.type.count))
 
+    def parts(self, vector: ir.Value) -> list[ir.Value]:
+        is_split = isinstance(vector.type, ir.ArrayType)
+        return cgutils.unpack_tuple(self.ir, vector, vector.type.count) if is_split else [vector]
+
+    def whole(self, parts: list[ir.Value]) -> ir.Value:
+        return cgutils.pack_array(self.ir, parts) if len(parts) > 1 else parts[0]
+
     def rows(self, vector: ir.Value, kind: Vector) -> list[ir.Value]:
-        starts = range(0, kind.rows * kind.lanes, kind.lanes)
-        return [self.widen(self.pick(vector, range(at, at + kind.lanes))) for at in starts]
+        return [
+            self.widen(self.pick(part, range(at, at + kind.lanes)))
+            for part in self.parts(vector)
+            for at in range(0, part.type.count, kind.lanes)
+        ]
 
     def lane_bits(self, truths: ir.Value) -> ir.Value:
         return self.ir.zext(self.ir.bitcast(truths, ir.IntType(truths.type.count)), I64)
@@ -123,12 +139,15 @@ def add_event(_: Any, current: Any, weights: Any, index: Any, train: Any) -> Any
     """Add one row of weights to the current of each step in which `train` has a spike."""
 
     def emit(e: _Emitter, total: Any, weights: Any, at: Any, train: Any) -> ir.Value:
-        kind, lanes = total.type, range(total.type.count)
+        parts = e.parts(total)
+        kind, lanes = parts[0].type, range(parts[0].type.count)
         row = e.load(weights, at, kind.element, current.lanes)
-        row = e.pick(row, [lane % current.lanes for lane in lanes])
-        step_bits = kind([1 << lane // current.lanes for lane in lanes])
-        fired = e.ir.icmp_unsigned("!=", e.ir.and_(e.splat(train, kind), step_bits), kind(None))
-        return e.ir.select(fired, e.ir.add(total, row), total)
+        row, train = e.pick(row, [lane % current.lanes for lane in lanes]), e.splat(train, kind)
+        for place, part in enumerate(parts):
+            step_bits = [1 << place * current.part_rows + lane // current.lanes for lane in lanes]
+            fired = e.ir.icmp_unsigned("!=", e.ir.and_(train, kind(step_bits)), kind(None))
+            parts[place] = e.ir.select(fired, e.ir.add(part, row), part)
+        return e.whole(parts)
 
     return _operation(current, (current, weights, index, train), emit)
 
@@ -150,9 +169,11 @@ def add_pair(_: Any, current: Any, weights: Any, index: Any, pairs: Any, place: 
 
 @intrinsic
 def larger(_: Any, first: Any, second: Any) -> Any:
-    return _operation(
-        first, (first, second), lambda e, a, b: e.ir.select(e.ir.icmp_signed(">", a, b), a, b)
-    )
+    def emit(e: _Emitter, first: Any, second: Any) -> ir.Value:
+        pairs = zip(e.parts(first), e.parts(second), strict=True)
+        return e.whole([e.ir.select(e.ir.icmp_signed(">", a, b), a, b) for a, b in pairs])
+
+    return _operation(first, (first, second), emit)
 
 
 @intrinsic

@@ -32,7 +32,7 @@ def generated_examples(preprocessing: Preprocessing, scenes: int, seed: int) -> 
     for number in trange(scenes, desc="generating", unit="scene", disable=None, leave=False):
         rng = np.random.default_rng([seed, number])
         frames = int(rng.integers(9, 28))
-        scene, host = Scene(rng, SCENE_SIZE, frames), Host(preprocessing, fps=FPS)
+        scene, host = Scene(rng, SCENE_SIZE, frames), Host(preprocessing.at(SCENE_SIZE), fps=FPS)
         kept = {
             frames - 1,
             *rng.choice(range(3, frames - 1), EXAMPLES_PER_SCENE - 1, replace=False),
