@@ -9,6 +9,7 @@ from stage import filmed, infrared, moved, room, with_person
 
 import neurobgs
 from neurobgs.datasets.clip import IGNORE
+from neurobgs.datasets.scenes import write_demo_clip
 from neurobgs.datasets.scenes.figures import Figure
 from neurobgs.datasets.scenes.pasting import Lighting, Stage
 from neurobgs.datasets.sources import open_source
@@ -150,3 +151,16 @@ def test_a_few_frames_are_too_few_to_adapt_to(footage, tmp_path):
         (footage / f"{time}.png").unlink()
     with pytest.raises(UserError, match="too short"):
         neurobgs.train(footage, tmp_path / "room.h5")
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_swaying_trees_under_changing_light_are_not_a_moving_camera(seed, tmp_path, caplog):
+    neurobgs.evaluate(write_demo_clip(tmp_path, seed))
+    assert "moving" not in caplog.text
+
+
+@pytest.mark.parametrize("size", [64, (48, 80)])
+def test_adapting_at_another_working_size(size, footage, tmp_path, monkeypatch):
+    monkeypatch.setattr(adapt, "GENERATED_SCENES", 2)
+    model = neurobgs.train(footage, tmp_path / "room.h5", recipe=SHORT, size=size).model
+    assert model.preprocessing.size == size

@@ -163,6 +163,9 @@ class Drift:
             return False
         earlier, now, self._waited = self._earlier, thumbnail(frame), 0.0
         if earlier is not None:
+            # Optical flow takes a change of light on a smooth surface for movement.
+            gain = np.median((now + np.float32(1)) / (earlier + np.float32(1)))
+            earlier = cv2.convertScaleAbs(earlier, alpha=float(gain))
             if np.count_nonzero(cv2.absdiff(earlier, now) > 3) < now.size / 5:
                 return False
             self._moves = self._moves + 1 if self._went_on(earlier, now) else 0
@@ -176,7 +179,7 @@ class Drift:
         before, self._steps = self._steps, (found - self._points) * tracked
         lengths = np.hypot(*self._steps.T)
         onward = (before * self._steps).sum(axis=1) > 0.7 * lengths * np.hypot(*before.T)
-        going = np.count_nonzero(lengths > 0.1)
+        going = np.count_nonzero(lengths > 0.15)
         if going < max(len(lengths) / 3, 0.8 * tracked.sum()):
             return False
         return bool(onward.sum() > 0.6 * going) or (likeness(earlier, now) or 1) < self.LOST
