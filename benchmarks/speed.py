@@ -14,10 +14,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 import onnx
+import training_speed
+from numba import njit
 from onnxruntime import quantization
 
 import neurobgs
 from neurobgs.datasets.sources import open_source
+from neurobgs.energy.activity import SpikeCounter
+from neurobgs.engine import vectors
 from neurobgs.evaluation.tables import text_table
 from neurobgs.modelfile import load_model
 
@@ -26,7 +30,7 @@ TURNS = 5
 
 
 def frames_of(source, count):
-    """The last frames of the clip, and those just before them to warm the background up."""
+    """Up to `count` frames, ending at the last labelled one."""
     (clip,) = open_source(source)
     start = max(0, clip.labelled[-1] + 1 - count) if clip.labelled else 0
     frames = islice(clip.frames(), start, start + count)
@@ -72,10 +76,21 @@ def race(subtractors, frames, seconds):
     return times
 
 
+def mean_rate(model, frames):
+    """AvRs on every tenth of the frames that are timed."""
+    subtractor, rates = neurobgs.load(model, size=SIZE), []
+    for index, frame in enumerate(frames):
+        planes = subtractor.host.planes(frame)
+        if index % 10 == 9:
+            trains = subtractor.backend.trains(planes).values()
+            rates.append([np.bitwise_count(train).mean() for train in trains])
+    return np.mean(rates)
+
+
 def rows_for(label, source, model, peers, options):
     frames = frames_of(source, options.frames)
     score = neurobgs.evaluate(source, model).f_measure
-    rate = neurobgs.energy_report(source, model, size=SIZE).avrs
+    rate = mean_rate(model, frames)
     rows = []
     for threads in (1, 2):
         cv2.setNumThreads(threads)
@@ -105,6 +120,37 @@ def rows_for(label, source, model, peers, options):
                 ]
             )
     return rows
+
+
+@njit
+def add_forever(weights, trains, width, steps, rounds, out):
+    current = vectors.no_current(weights, width, steps)
+    for event in range(rounds):
+        current = vectors.add_event(current, weights, (event & 63) * 64, trains[event & 63])
+    vectors.store_sum(current, out, 0)
+
+
+def peak_adds():
+    """A second, in the engine's inner loop alone: cached weights, and a spike in every step."""
+    arrays, rounds = (np.ones(64 * 64, np.int16), np.full(64, 15, np.uint32)), 20_000_000
+    for _ in range(2):
+        start = time.perf_counter()
+        add_forever(*arrays, vectors.token(8), vectors.token(4), rounds, np.zeros(64, np.int32))
+    return rounds * 64 * 4 / (time.perf_counter() - start)
+
+
+def adds_reached(source, model, count):
+    """Accumulates a second over whole passes of the engine, on one thread."""
+    subtractor = neurobgs.load(model, threads=1, size=SIZE)
+    counter, adds, seconds = SpikeCounter(subtractor.model.topology, SIZE), 0, 0.0
+    for frame in frames_of(source, count):
+        planes = subtractor.host.planes(frame)
+        activity = counter.count(subtractor.backend.trains(planes))
+        adds += sum(layer.accumulates for layer in activity.values())
+        start = time.perf_counter()
+        subtractor.backend.logits(planes)
+        seconds += time.perf_counter() - start
+    return adds / seconds
 
 
 def main():
@@ -138,7 +184,11 @@ def main():
         simulator = {"SpikingJelly": (model, "spikingjelly")}
         rows += rows_for("paper", source, model, lambda _, peer=simulator: peer, options)
     header = ["Model", "Scene", "F", "AvRs", "Threads", "Runs on", "ms", "99%", "Calls", "× engine"]
-    print(f"At {SIZE[0]}×{SIZE[1]}; medians.\n{text_table(header, rows)}")
+    print(f"At {SIZE[0]}×{SIZE[1]}; medians.\n{text_table(header, rows)}\n")
+    print(f"The inner loop's peak is {peak_adds() / 1e9:.0f} G adds a second. Whole frames reach:")
+    for source, path, *_ in options.lean + options.paper:
+        print(f"  {adds_reached(source, path, 30) / 1e9:.1f} G: {Path(path).name}")
+    training_speed.main()
 
 
 if __name__ == "__main__":
