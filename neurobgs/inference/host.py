@@ -36,7 +36,6 @@ class Host:
     def reset(self) -> None:
         self.background: background.Background | None = None
         self.frame_size: Size | None = None
-        self._enlarged: NDArray | None = None
 
     def working_frame(self, frame: Image) -> Image:
         """Planar BGR [3, h, w] at the working size. The buffer is reused."""
@@ -65,8 +64,7 @@ class Host:
     def mask(self, margin: NDArray, size: Size, level: float = 0.0) -> Image:
         """255 where the log-odds, enlarged to `size` so that edges are smooth, exceed `level`."""
         if margin.shape != size:
-            small = margin.astype(np.float32, copy=False)
-            margin = self._enlarged = cv2.resize(small, size[::-1], self._enlarged)
+            margin = cv2.resize(margin.astype(np.float32, copy=False), size[::-1])
         above = np.greater(margin, level if margin.dtype.kind == "f" else int(np.floor(level)))
         return np.negative(above.view(np.uint8), out=above.view(np.uint8))
 
