@@ -57,6 +57,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     log, handler = logging.getLogger("neurobgs"), logging.StreamHandler()
+    level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
     try:
@@ -73,6 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         log.removeHandler(handler)
+        log.setLevel(level)
     return 0
 
 
