@@ -69,6 +69,14 @@ def test_bands_on_threads_join_up(seed):
     assert_same_as_reference(Engine(graph, threads=3), random_planes(rng, graph, (301, 13)))
 
 
+def test_moving_between_one_thread_and_several_changes_nothing(monkeypatch):
+    rng = np.random.default_rng(0)
+    engine = Engine(random_graph(rng, random_topology(rng, steps=(4,))), threads=2)
+    for seconds in (-1, 1e9, -1, 1e9):
+        monkeypatch.setattr("neurobgs.engine.engine.WORTH_SHARING_SECONDS", seconds)
+        assert_same_as_reference(engine, random_planes(rng, engine.graph, (200, 13)))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_unusual_strides_and_wide_layers(seed):
     layers = (

@@ -1,5 +1,6 @@
 """The event-driven engine: it does work only where there is a spike."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
@@ -15,6 +16,8 @@ from neurobgs.topology import INPUT, Size
 
 MIN_BAND_ROWS = 96
 """A thinner band would spend more on the rows it shares with its neighbours than it saves."""
+WORTH_SHARING_SECONDS = 1e-3
+"""Waking other threads costs more than it saves on a frame with less work than this."""
 
 
 class _Band:
@@ -58,9 +61,12 @@ class Engine:
         planes = np.ascontiguousarray(planes)
         logits = np.empty(self._logits_shape, np.int32)
         rows = logits.reshape(len(logits), -1)
+        self._bands = self._shared if self._work > WORTH_SHARING_SECONDS else self._alone
         others = [self._pool.submit(band.run, planes, rows) for band in self._bands[1:]]
         try:
+            began = time.thread_time()
             self._bands[0].run(planes, rows)
+            self._work = (time.thread_time() - began) * len(self._bands)
         finally:
             for other in others:
                 other.result()
@@ -86,4 +92,6 @@ class Engine:
         count = max(1, min(self.threads, height // MIN_BAND_ROWS))
         unit = self.graph.layers[-1].spec.stride
         edges = [height // unit * band // count * unit for band in range(count + 1)]
-        self._bands = [_Band(self._plan, band) for band in pairwise(edges)]
+        self._shared = [_Band(self._plan, band) for band in pairwise(edges)]
+        self._alone = [_Band(self._plan, (0, height))] if count > 1 else self._shared
+        self._work = np.inf  # The last frame's, in seconds.
