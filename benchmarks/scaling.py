@@ -14,7 +14,6 @@ from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
-import numpy as np
 
 import neurobgs
 from neurobgs.datasets.overlay import VideoWriter
