@@ -46,6 +46,7 @@ class Engine:
         self.graph, self.threads = graph, threads or numba.config.NUMBA_DEFAULT_NUM_THREADS
         self._pool = ThreadPoolExecutor(max(1, self.threads - 1), "neurobgs-engine")
         self._shape: tuple[int, ...] | None = None
+        self._work: float  # The last frame's, in seconds.
 
     def logits(self, planes: Planes) -> NDArray[np.int32]:
         """[classes, height, width]"""
@@ -94,4 +95,4 @@ class Engine:
         edges = [height // unit * band // count * unit for band in range(count + 1)]
         self._shared = [_Band(self._plan, band) for band in pairwise(edges)]
         self._alone = [_Band(self._plan, (0, height))] if count > 1 else self._shared
-        self._work = np.inf  # The last frame's, in seconds.
+        self._work = np.inf
