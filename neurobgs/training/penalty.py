@@ -34,6 +34,8 @@ class SpikingLoss(Loss, frozen=True, kw_only=True):
     """The penalty for one spike a pixel."""
     foreground_price: float = 1.0
     """The share of those that is charged on an object. Crops show far more of them than frames."""
+    many_scenes_price: float = 1.0
+    """The share charged when training on several videos, whose backgrounds are not learned away."""
     free_start: float = 0.0
     """The share of training that pays no penalty; it then rises over twice as long. Charged from
     the start, the deep layers fall silent before they have learned anything."""
@@ -42,7 +44,7 @@ class SpikingLoss(Loss, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require(0, 1, "eta", "alpha", "accumulates", "foreground_price")
+        self.require(0, 1, "eta", "alpha", "accumulates", "foreground_price", "many_scenes_price")
         self.require(0, 100, "spikes")
         self.require(0, 0.3, "free_start")
         self.require(0, 1e15, "energy_budget")
@@ -54,7 +56,9 @@ class Penalty(nn.Module):
     steps_taken: Tensor
     gain: Tensor
 
-    def __init__(self, terms: SpikingLoss, topology: Topology, total_steps: int) -> None:
+    def __init__(
+        self, terms: SpikingLoss, topology: Topology, total_steps: int, videos: int
+    ) -> None:
         super().__init__()
         self.terms, self.reductions = terms, topology.reductions
         self.free_steps = terms.free_start * total_steps
@@ -63,7 +67,7 @@ class Penalty(nn.Module):
             for name, fan_out in _fan_outs(topology).items()
         }
         self.register_buffer("steps_taken", torch.tensor(0))
-        self.register_buffer("gain", torch.tensor(1.0))
+        self.register_buffer("gain", torch.tensor(terms.many_scenes_price if videos > 1 else 1.0))
 
     def forward(self, loss: Tensor, counts: dict[str, Tensor], labels: Tensor) -> Tensor:
         """`loss` with the price of a batch's spikes added."""

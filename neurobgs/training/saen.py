@@ -103,7 +103,7 @@ class Trainee(driver.Trainee):
         elif recipe.network.silent:
             _start_as_change_detector(self.network)
         self.crops = Crops(examples, recipe.batches, recipe.topology.multiple)
-        self.penalty = Penalty(recipe.loss, recipe.topology, self.total_steps)
+        self.penalty = Penalty(recipe.loss, recipe.topology, self.total_steps, examples.videos)
         if recipe.loss.energy_budget and kind == "saen":
             self._check_budget_is_possible()
 
