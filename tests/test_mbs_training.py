@@ -39,7 +39,7 @@ def test_train_save_run_and_train_further(tmp_path):
         cv2.imwrite(str(tmp_path / "frames" / f"{number}.png"), frame)
         cv2.imwrite(str(tmp_path / "labels" / f"{number}.png"), label * 255)
     given = {"labels": tmp_path / "labels", "split": "temporal:16"}
-    phase = {"steps": 30, "learning_rate": 5e-3, "batches": {"size": 4}}
+    phase = {"steps": 80, "learning_rate": 5e-3, "batches": {"size": 4}}
     first = tmp_path / "first.h5"
     neurobgs.train(
         tmp_path / "frames",
