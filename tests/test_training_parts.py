@@ -17,6 +17,7 @@ from neurobgs.training.crops import Batches, Crops
 from neurobgs.training.examples import Examples
 from neurobgs.training.muon import orthogonalised
 from neurobgs.training.recipe import overlaid
+from neurobgs.training.saen import preset_recipe
 
 
 @pytest.fixture(scope="module")
@@ -105,3 +106,12 @@ def test_crops_keep_planes_labels_and_mistakes_aligned_under_zoom_and_flip(size)
     log_odds[-1, 9, 3] *= -1
     crops.review(log_odds, labels)
     assert crops.mistakes.nonzero().tolist() == [[0, rows[-1, 9, 3] // 16, columns[-1, 9, 3] // 16]]
+
+
+@pytest.mark.parametrize(("videos", "expected"), [(1, 0.75), (3, 0.075)])
+def test_penalty_worked_by_hand(videos, expected):
+    # 24 spikes over 16 pixels, at 0.5 each; a tenth of that for several videos.
+    terms = penalty.SpikingLoss(dice=1.0, spikes=0.5, many_scenes_price=0.1)
+    charge = penalty.Penalty(terms, preset_recipe("lean").topology, 10, videos)
+    counts, labels = {"conv1": torch.full((1, 3, 2, 2), 2.0)}, torch.zeros(1, 4, 4)
+    assert charge(torch.tensor(0.0), counts, labels).item() == pytest.approx(expected)
