@@ -5,7 +5,6 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 from torch import Tensor
 
 from neurobgs.converters.to_graph import to_graph
@@ -23,8 +22,6 @@ from neurobgs.training.penalty import Penalty, SpikingLoss, fixed_energy, spike_
 from neurobgs.training.recipe import Phase, Section, as_table, parse, preset_table
 
 log = logging.getLogger(__name__)
-
-MAX_EXTRA_VIDEOS = 4
 
 
 class Network(Section, frozen=True, kw_only=True):
@@ -44,12 +41,6 @@ class Network(Section, frozen=True, kw_only=True):
 class SpikingPhase(Phase, frozen=True, kw_only=True):
     mode: Mode = "tandem"
     quantised: bool = False
-    extra_steps: int = 0
-    """Added for each video after the first, up to MAX_EXTRA_VIDEOS of them."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require(0, 1e9, "extra_steps")
 
 
 class Recipe(Section, frozen=True, kw_only=True):
@@ -90,12 +81,7 @@ class Trainee(driver.Trainee):
 
     def __init__(self, kind: Kind, recipe: Recipe, examples: Examples, start: Model | None) -> None:
         super().__init__()
-        self.kind, self.recipe, self.examples = kind, recipe, examples
-        extra_videos = min(examples.videos - 1, MAX_EXTRA_VIDEOS)
-        self.phases = [
-            replace(phase, steps=phase.steps + extra_videos * phase.extra_steps)
-            for phase in recipe.phases
-        ]
+        self.kind, self.recipe, self.examples, self.phases = kind, recipe, examples, recipe.phases
         self.steps_per_epoch = -(-len(examples) // recipe.batches.size)
         self.network = build_network(recipe).to(memory_format=torch.channels_last)
         if start:
