@@ -122,6 +122,8 @@ class Synapses(nn.Module):
         conv = self.conv
         if isinstance(conv, nn.ConvTranspose2d):
             assert not isinstance(conv.padding, str)  # torch allows "same" only in Conv2d.
+            if _has_few_outputs(conv):
+                return _transposed_by_phases(inputs, weight, bias, conv.stride[0], conv.padding[0])
             return functional.conv_transpose2d(
                 inputs, weight, bias, conv.stride, conv.padding, conv.output_padding
             )
@@ -181,6 +183,24 @@ class TandemLayer(nn.Module):
             spikes[step] = self.neurons(currents[0 if held else step])
         self.neurons.reset()
         return spikes.permute(0, 1, 4, 2, 3)
+
+
+def _has_few_outputs(conv: nn.ConvTranspose2d) -> bool:
+    """A readout's shape, at which torch's own transposed convolution is several times slower."""
+    square = all(len(set(pair)) == 1 for pair in (conv.kernel_size, conv.stride, conv.padding))
+    whole = conv.kernel_size[0] % conv.stride[0] == 0 and not any(conv.output_padding)
+    return conv.out_channels <= 2 and square and whole
+
+
+def _transposed_by_phases(
+    inputs: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int
+) -> Tensor:
+    """A plain convolution with a channel for each of the stride² pixels that an input pixel makes."""
+    kernels = functional.pixel_unshuffle(weight, stride).flip(2, 3).transpose(0, 1)
+    phases = functional.conv2d(
+        inputs, kernels, bias.repeat_interleave(stride**2), padding=kernels.shape[-1] - 1
+    )
+    return functional.pad(functional.pixel_shuffle(phases, stride), [-padding] * 4)
 
 
 @torch.no_grad()

@@ -47,9 +47,11 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         return orthogonalised(matrix.T).T.contiguous()
     linear, cubic, quintic = NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(
-            matrix, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear
-        )
-    return matrix
+    # Each iteration multiplies by a polynomial of the small Gram matrix, so only that is iterated.
+    gram, product = matrix @ matrix.T, None
+    for remaining in reversed(range(5)):
+        factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        factor.diagonal().add_(linear)
+        product = factor if product is None else factor @ product
+        gram = factor @ gram @ factor if remaining else gram
+    return product @ matrix
