@@ -1,16 +1,27 @@
 import inspect
+import os
+import subprocess
+import sys
 import zlib
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from graphs import random_graph, random_planes, random_topology
 
 from neurobgs import UserError
-from neurobgs.engine import kernels, reference, vectors
+from neurobgs.engine import crew, kernels, records, reference, vectors
 from neurobgs.engine.engine import Engine
 from neurobgs.graph import Graph, Layer, unpack_train
 from neurobgs.topology import INPUT, LayerSpec, Topology
+
+
+@pytest.fixture(autouse=True)
+def threads_even_for_small_frames(monkeypatch):
+    monkeypatch.setattr(crew, "UPDATES_A_THREAD", 1)
 
 
 def chain(steps, *layers):
@@ -63,18 +74,68 @@ def test_random_graphs_match_the_reference(seed):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_bands_on_threads_join_up(seed):
+def test_rows_shared_among_threads_join_up(seed):
     rng = np.random.default_rng(seed)
-    graph = random_graph(rng, random_topology(rng, steps=(4,)))
-    assert_same_as_reference(Engine(graph, threads=3), random_planes(rng, graph, (301, 13)))
+    engine = Engine(random_graph(rng, random_topology(rng, steps=(4,))), threads=3)
+    for size in ((301, 13), (9, 301)):
+        assert_same_as_reference(engine, random_planes(rng, engine.graph, size))
 
 
-def test_moving_between_one_thread_and_several_changes_nothing(monkeypatch):
+def test_helpers_that_keep_leaving_and_returning_change_nothing(monkeypatch):
+    monkeypatch.setattr(crew, "PATIENCE", 0)
     rng = np.random.default_rng(0)
-    engine = Engine(random_graph(rng, random_topology(rng, steps=(4,))), threads=2)
-    for seconds in (-1, 1e9, -1, 1e9):
-        monkeypatch.setattr("neurobgs.engine.engine.WORTH_SHARING_SECONDS", seconds)
-        assert_same_as_reference(engine, random_planes(rng, engine.graph, (200, 13)))
+    graph = random_graph(rng, random_topology(rng, steps=(4,)))
+    alone, shared = Engine(graph, 1), Engine(graph, 4)
+    for _ in range(50):
+        planes = random_planes(rng, graph, (100, 60))
+        np.testing.assert_array_equal(shared.logits(planes), alone.logits(planes))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_frame_in_which_everything_fires_at_every_step(threads):
+    graph = chain(
+        10, ([[1]] * 20, [0] * 20, 1, 0), ([[1] * 20] * 3, [0] * 3, 1, 0), ([[1] * 3], [0])
+    )
+    engine = Engine(graph, threads)
+    for value in (0, 1, 0):
+        logits = engine.logits(np.full((1, 90, 70), value, np.int8))
+        np.testing.assert_array_equal(logits, 30 * value)
+
+
+def test_a_frame_after_an_interrupted_one_is_right(monkeypatch):
+    rng = np.random.default_rng(2)
+    engine = Engine(random_graph(rng), threads=1)
+    first, second = (random_planes(rng, engine.graph, (30, 30)) for _ in range(2))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(kernels, "work", Mock(side_effect=KeyboardInterrupt))
+        engine.logits(first)
+    np.testing.assert_array_equal(engine.logits(second), reference.run(engine.graph, second)[0])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_lone_changes_in_a_silent_network(seed):
+    rng = np.random.default_rng(seed)
+    graph = random_graph(rng)
+    layers = tuple(replace(layer, bias=np.minimum(layer.bias, 0)) for layer in graph.layers)
+    engine = Engine(replace(graph, layers=layers))
+    for _ in range(2):
+        planes = random_planes(rng, graph, (20, 300)) * (rng.random((20, 300)) < 0.01)
+        assert_same_as_reference(engine, planes)
+
+
+def test_counts_of_a_batch_are_its_trains_summed():
+    rng = np.random.default_rng(3)
+    graph = random_graph(rng, random_topology(rng, steps=(10,)))
+    batch = np.stack([random_planes(rng, graph, (17, 22)) for _ in range(3)])
+    for name, counts in Engine(graph).counts(batch).items():
+        trains = [reference.run(graph, planes)[1][name] for planes in batch]
+        np.testing.assert_array_equal(counts, np.bitwise_count(trains))
+
+
+def test_a_processor_with_no_wide_vectors_gives_the_same_spikes(tmp_path):
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-c", "from test_engine import *; test_the_most_steps()"]
+    subprocess.run(command, cwd=Path(__file__).parent, env=os.environ | settings, check=True)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -114,8 +175,9 @@ def test_engines_in_threads_give_what_they_give_alone():
     np.testing.assert_array_equal(together, alone)
 
 
-def test_cached_kernels_cannot_outlive_an_edit_to_the_vector_operations():
-    assert zlib.crc32(inspect.getsource(vectors).encode()) == kernels.VECTORS_CHECKSUM
+def test_cached_kernels_cannot_outlive_an_edit_to_what_they_include():
+    included = inspect.getsource(vectors) + inspect.getsource(records)
+    assert zlib.crc32(included.encode()) == kernels.CHECKSUM
 
 
 def test_wrong_planes_are_refused():

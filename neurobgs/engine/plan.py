@@ -1,231 +1,237 @@
 """Lays a graph out for the kernels, at one frame size."""
 
-from dataclasses import dataclass
-from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.engine.kernels import Events, Neurons, Window
-from neurobgs.engine.vectors import LANE_UNIT, token
+from neurobgs.engine.records import CHANNEL_BITS, ENTRY_HEAD, FRAME, STAGE
+from neurobgs.engine.vectors import LANES, LINE, TILE
 from neurobgs.errors import UserError
 from neurobgs.graph import Graph, Layer
-from neurobgs.topology import INPUT, LayerSpec, Size
+from neurobgs.topology import INPUT, Size
 
-MAX_LANES = 64
-REGISTER_BYTES = 1024
-"""How much of the vector registers a block's currents may take, over all steps."""
 MAX_NEURONS = 2**31
-
-Rows = tuple[int, int]
-Phase = tuple[int, int]
-"""An output pixel's place among those that a transposed convolution makes of one input pixel."""
+MAX_OFFSET = 2**31
 
 
-@dataclass(frozen=True)
-class Stage:
-    spec: LayerSpec
-    window: Window
-    neurons: Neurons
+class Convolution(NamedTuple):
+    """Of stride `down`, over an input whose pixels stand `up` apart with zeros between."""
+
+    weight: NDArray[np.int8]
+    """[row, column, in, out]"""
+    up: int
+    down: int
+    padding: int
 
 
 class Plan:
+    """The records hold raw addresses, so the plan keeps every array that they point to."""
+
     def __init__(self, graph: Graph, size: Size) -> None:
-        self.graph, self.topology, self.sizes = graph, graph.topology, graph.topology.sizes(size)
-        self.margin = max(spec.kernel for spec in self.topology.layers)
-        # The first layer works on four pixels at a time, and may read that far past a row's end.
-        self.plane_pitch = self.sizes[INPUT][1] + 2 * self.margin + 3 * self.topology.multiple
-        self.stages: dict[str, Stage] = {}
-        self._starts = self._events = 0
+        self.graph, self.size, self.sizes = graph, size, graph.topology.sizes(size)
+        self.neurons = sum(
+            spec.channels * self.sizes[spec.name][0] * self.sizes[spec.name][1]
+            for spec in graph.topology.spiking_layers
+        )
+        if self.neurons >= MAX_NEURONS or self.sizes[INPUT][1] * graph.steps >> 32 - CHANNEL_BITS:
+            raise UserError(f"{self.neurons:,} neurons is over the limit. Use a smaller --size.")
+        self.stages, self.frames = np.zeros(len(graph.layers), STAGE), np.zeros(1, FRAME)
+        self.scratch_bytes = 0
+        self._arrays: list[NDArray] = []
+        self._named = {layer.spec.name: self.stages[at] for at, layer in enumerate(graph.layers)}
+        self._scratch(self.sizes[INPUT][1] // 8 + 16)  # The marks: a bit a column.
+        row = max(spec.channels * self.sizes[spec.name][1] for spec in graph.topology.layers)
+        self._fired = self._scratch(4 * row + LINE), self._scratch(4 * row + LINE)
         for layer in graph.layers:
-            self.stages[layer.spec.name] = self._stage(layer)
-        if self._events >= MAX_NEURONS:
-            raise UserError(f"{self._events:,} neurons is over the limit. Use a smaller --size.")
+            self._lay_out(layer)
 
-    def new_events(self) -> Events:
-        """Room for every neuron to fire; only the pages that events reach are ever touched."""
-        first, *_, last = (stage.neurons for stage in self.stages.values())
-        row = max((first.groups + 3) * len(first.bias), self.plane_pitch)
-        places, trains = np.empty((2, self._events), np.uint32)
-        starts = np.zeros(self._starts, np.uint32)
-        return Events(
-            starts,
-            places,
-            trains,
-            _aligned(np.zeros(last.groups * len(last.bias), np.int32)),
-            _aligned(np.zeros(row, np.int32)),
-        )
+    def cropped(self, logits: NDArray[np.int32]) -> NDArray[np.int32]:
+        """The frame's part of what the readout wrote, as [classes, height, width]."""
+        border, (height, width) = self._border, self.size
+        return logits[border : border + height, border : border + width].transpose(2, 0, 1)
 
-    def new_pairs(self) -> NDArray[np.int32]:
-        return np.zeros(self._pairs_shape, np.int32)
-
-    def rows_needed(self, band: Rows) -> dict[str, Rows]:
-        """The rows of the input and of each layer that a band of the logits depends on."""
-        rows = {self.topology.layers[-1].name: band}
-        for spec in reversed(self.topology.layers):
-            top, bottom = (row * spec.pool for row in rows[spec.name])
-            if spec.transposed:
-                top = -((spec.kernel - 1 - spec.padding - top) // spec.stride)
-                bottom = (bottom - 1 + spec.padding) // spec.stride + 1
-            else:
-                top = top * spec.stride - spec.padding
-                bottom = (bottom - 1) * spec.stride - spec.padding + spec.kernel
-            for name in spec.inputs:
-                known = rows.get(name, (top, bottom))
-                rows[name] = (
-                    max(0, min(top, known[0])),
-                    min(self.sizes[name][0], max(bottom, known[1])),
-                )
-        return rows
-
-    @property
-    def _pairs_shape(self) -> tuple[int, int, int]:
-        height = self.sizes[INPUT][0] + 2 * self.margin
-        return -(-len(self.topology.planes) // 2), height, self.plane_pitch
-
-    def _stage(self, layer: Layer) -> Stage:
+    def _lay_out(self, layer: Layer) -> None:
         spec, steps = layer.spec, self.graph.steps
-        up = spec.stride if spec.transposed else 1
-        is_readout = layer is self.graph.layers[-1]
-        # Events leave in raster order, a row at a time; the readout makes none, so takes all rows.
-        phases = list(product(range(up), range(up)))
-        groups = [phases] if is_readout else [phases[row * up :][:up] for row in range(up)]
-        pixels = len(groups[0])
-        if INPUT in spec.inputs:
-            lanes = _lanes(spec.channels, MAX_LANES)
-            window = self._dense_window(layer, lanes)
-        else:
-            # Sums may wrap on the way; only the whole current must fit. Membranes are int32.
-            narrow = layer.current_bound < 2**15 and steps < 16
-            dtype = np.dtype(np.int16 if narrow else np.int32)
-            lanes = _lanes(pixels * spec.channels, REGISTER_BYTES // (steps * dtype.itemsize))
-            window = self._event_window(layer, groups, lanes, dtype)
+        stage, convolution = self._named[spec.name], _as_convolution(layer)
+        input_size = self.size if INPUT in spec.inputs else self.sizes[spec.inputs[0]]
         height, width = self.sizes[spec.name]
-        pitch = width + 2 * self.margin + 1
-        blocks = -(-pixels * spec.channels // lanes)
-        lanes_before = [
-            [
-                2 ** int(np.clip(pixel * spec.channels - block * lanes, 0, lanes)) - 1
-                for pixel in range(1, up + 1)
-            ]
-            for block in range(blocks)
-        ]
-        neurons = Neurons(
-            bias=_aligned(_padded(np.tile(layer.bias, pixels), lanes)),
-            lanes_before=np.array(lanes_before, np.uint64),
-            threshold=layer.threshold,
-            initial=layer.initial,
-            channels=spec.channels,
-            up=up,
-            groups=width // up,
-            origin=self._starts + self.margin * pitch + self.margin,
-            pitch=pitch,
-            margin=self.margin,
-            first_event=self._events,
-            width=token(lanes // LANE_UNIT),
-            steps=token(steps),
+        if layer is self.graph.layers[-1]:
+            if spec.transposed:
+                convolution = _by_cells(layer)
+                height, width = (side + convolution.padding for side in input_size)
+            self._lay_out_logits(stage, layer, height, width)
+        else:
+            entry = ENTRY_HEAD + _rounded(width, 64) // 8
+            _set(
+                stage,
+                bias=self._keep(_padded(layer.bias, LANES)),
+                threshold=layer.threshold,
+                initial=layer.initial,
+                rests=layer.initial + steps * int(layer.bias.max()) < layer.threshold,
+                entries=self._keep(np.zeros(height * entry, np.uint8)),
+                entry=entry,
+                most_spikes=4 * width * steps * spec.channels + LINE,
+                neurons=self._fired[0],
+                trains=self._fired[1],
+            )
+        _set(
+            stage, height=height, width=width, input_height=input_size[0], input_width=input_size[1]
         )
-        if not is_readout:
-            self._starts += (height + 2 * self.margin) * pitch
-            self._events += height * width * spec.channels
-        return Stage(spec, window, neurons)
+        _set(stage, up=convolution.up, down=convolution.down, padding=convolution.padding)
+        _set(stage, kernel=len(convolution.weight), pool=spec.pool, steps=steps)
+        _set(stage, blocks=-(-convolution.weight.shape[3] // LANES))
+        if INPUT in spec.inputs:
+            self._connect_to_planes(stage, layer, convolution)
+        else:
+            self._connect_to_spikes(stage, layer, convolution)
 
-    def _dense_window(self, layer: Layer, lanes: int) -> Window:
-        spec, (pairs, height, pitch) = layer.spec, self._pairs_shape
-        weight = _padded(layer.weight.transpose(2, 3, 0, 1), 2)  # [y, x, out, plane]
-        weight = _padded(weight.swapaxes(2, 3), lanes).reshape(spec.kernel**2, pairs, 2, -1, lanes)
-        weight = weight.transpose(3, 0, 1, 4, 2)  # [block, tap, pair, lane, half]
-        corner = self.margin - spec.padding
-        taps = [
-            [(pair * height + corner + y) * pitch + corner + x]
-            for y, x, pair in np.ndindex(spec.kernel, spec.kernel, pairs)
-        ]
-        weights, no_runs = _aligned(weight.astype(np.int16)), np.zeros(0, np.int64)
-        return Window(weights, np.array(taps), no_runs, spec.stride, spec.pool, pitch, 0, 0, False)
-
-    def _event_window(
-        self, layer: Layer, groups: list[list[Phase]], lanes: int, dtype: np.dtype
-    ) -> Window:
-        spec, taps = layer.spec, _taps(layer.spec)
-        left, right = _reach(taps)
-        sources = [self.stages[name].neurons for name in spec.inputs]
-        source_ends = np.cumsum([source.channels for source in sources])
-        runs, first_run, tables, table_rows = [], [0], [], 0
-        for group in groups:
-            merged = _padded(_merged_weights(layer, group), lanes)
-            top, bottom = _reach([taps[down] for down, _ in group])
-            for lane in range(0, merged.shape[3], lanes):
-                phases = group[lane // spec.channels : -(-(lane + lanes) // spec.channels)]
-                low, high = _reach([taps[across] for _, across in phases])
-                block = merged[:, low - left : high - left, :, lane : lane + lanes]
-                for source, end in zip(sources, source_ends, strict=True):
-                    for row in range(top, bottom):
-                        offset = source.origin + row * source.pitch
-                        table_row = table_rows - low * source.channels
-                        runs.append([offset + low, high - low, source.channels, table_row, offset])
-                        table = block[row - left, :, end - source.channels : end]
-                        tables.append(table.reshape(-1, lanes).astype(dtype))
-                        table_rows += len(tables[-1])
-                first_run.append(len(runs))
-        return Window(
-            weights=_aligned(np.concatenate(tables)),
-            runs=np.array(runs, np.int64),
-            first_run=np.array(first_run, np.int64),
-            stride=1 if spec.transposed else spec.stride,
-            pool=spec.pool,
-            pitch=sources[0].pitch,
-            left=left,
-            right=right,
-            rests=layer.initial + self.graph.steps * int(layer.bias.max()) < layer.threshold,
+    def _connect_to_planes(self, stage: np.void, layer: Layer, convolution: Convolution) -> None:
+        kernel, _, planes, _ = convolution.weight.shape
+        pool, down, pairs = layer.spec.pool, convolution.down, -(-planes // 2)
+        weight = _padded(_padded(convolution.weight, 2, axis=2), LANES)
+        weight = weight.reshape(kernel**2 * pairs, 2, -1, LANES).transpose(2, 0, 3, 1)
+        columns = _rounded(stage["width"] * pool, TILE)
+        pair_row = _rounded(4 * (columns * down + kernel), LINE)
+        rows, across, pair = np.indices((kernel, kernel, pairs))
+        taps = (rows * pairs + pair) * pair_row + 4 * across
+        pixel = LINE * stage["blocks"]
+        _set(
+            stage,
+            weights=self._keep(weight, np.int16),
+            slots=self._keep(taps, np.uint32),
+            wide=True,
+            rests=True,
+            currents=self._scratch(pool * columns * pixel),
+            pixel=pixel,
+            pool_row=columns * pixel,
+        )
+        least = -((layer.initial - layer.threshold) // self.graph.steps)  # That ever fires.
+        _set(
+            self.frames[0],
+            plane_count=planes,
+            pairs=self._scratch(((pool - 1) * down + kernel) * pairs * pair_row),
+            pair_row=pair_row,
+            tap_count=taps.size,
+            least=self._keep(least - _padded(layer.bias, LANES)),
         )
 
+    def _connect_to_spikes(self, stage: np.void, layer: Layer, convolution: Convolution) -> None:
+        (weight, up, down, padding), steps = convolution, self.graph.steps
+        kernel, _, inputs, channels = weight.shape
+        taps = -(-kernel // down)
+        # Sums may wrap on the way; only the whole current must fit.
+        is_readout = layer is self.graph.layers[-1]
+        dtype = np.dtype(np.int32 if is_readout or layer.current_bound >= 2**15 else np.int16)
+        # Every spike's adds start on a cache line, so that a later add can take their result.
+        pixel = _rounded(channels * dtype.itemsize, LINE)
+        if up % 2 == 0:
+            pixel = _rounded(channels, LANES) * dtype.itemsize
+        weight_row = _rounded(taps * pixel, LINE)
+        rows = np.zeros((kernel, down, inputs, weight_row // dtype.itemsize), dtype)
+        for column in range(kernel):
+            start = (taps - 1 - column // down) * pixel // dtype.itemsize
+            rows[:, column % down, :, start : start + channels] = weight[:, column]
 
-def _taps(spec: LayerSpec) -> list[dict[int, int]]:
-    """Along one axis, for each output phase: the kernel index at each offset into the input."""
+        first, phase = np.divmod(np.arange(stage["input_width"]) * up + padding, down)
+        first -= padding // down
+        origin = (taps - 1 - padding // down) * pixel
+        length = max(
+            first[-1] * pixel + weight_row, origin + stage["width"] * stage["pool"] * pixel
+        )
+        step_row = _rounded(length, LINE) | LINE  # An odd count of lines spreads over the cache.
+        step_rows = 1 if is_readout else steps
+        if max(step_rows * step_row, rows[0].nbytes) >= MAX_OFFSET:
+            raise layer.spec.error("is too large for the engine. Use a smaller --size")
+        slots = np.empty((len(first), steps, 2), np.uint32)
+        slots[..., 0] = first[:, None] * pixel + np.arange(steps) % step_rows * step_row
+        slots[..., 1] = phase[:, None] * inputs * weight_row
+        sources, earlier = [], 0
+        for name in layer.spec.inputs:
+            sources.append([self._named[name]["entries"], self._named[name]["entry"], earlier])
+            earlier += self.graph.topology.channels[name] * weight_row
+        _set(
+            stage,
+            sources=self._keep(np.array(sources), np.int64),
+            source_count=len(sources),
+            slots=self._keep(slots),
+            weights=self._keep(rows),
+            kernel_row=rows[0].nbytes,
+            weight_row=weight_row,
+            wide=dtype == np.int32,
+            currents=self._scratch(stage["pool"] * step_rows * step_row),
+            origin=origin,
+            pixel=pixel,
+            step_row=step_row,
+            pool_row=step_rows * step_row,
+        )
+
+    def _lay_out_logits(self, stage: np.void, layer: Layer, height: int, width: int) -> None:
+        spec, resting = layer.spec, self.graph.steps * layer.bias
+        cell, self._border = (spec.stride, spec.padding) if spec.transposed else (1, 0)
+        self.logits_shape = height * cell, width * cell, spec.channels
+        across, pieces = cell * spec.channels, []
+        for row in range(cell):
+            for first in range(row * across // LANES * LANES, (row + 1) * across, LANES):
+                lanes = sum(1 << lane for lane in range(LANES) if (first + lane) // across == row)
+                pieces.append([4 * first, lanes, 4 * (row * (width - 1) * across + first)])
+        _set(stage, rests=True, bias=self._keep(_padded(np.tile(resting, cell**2), LANES)))
+        _set(
+            self.frames[0],
+            cell_row=4 * across,
+            logit_band=4 * across * width * cell,
+            pieces=self._keep(np.array(pieces), np.int64),
+            piece_count=len(pieces),
+            resting_logits=self._keep(np.tile(resting, width * cell**2)),
+        )
+
+    def _keep(self, array: NDArray, dtype: type | None = None) -> int:
+        """The address of a flat copy."""
+        kind = np.dtype(dtype or array.dtype)
+        copy = aligned(array.size * kind.itemsize).view(kind)
+        copy.reshape(array.shape)[:] = array
+        self._arrays.append(copy)
+        return copy.ctypes.data
+
+    def _scratch(self, size: int) -> int:
+        """The offset of `size` more bytes in each thread's scratch."""
+        offset, self.scratch_bytes = self.scratch_bytes, self.scratch_bytes + _rounded(size, LINE)
+        return offset
+
+
+def aligned(size: int) -> NDArray[np.uint8]:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    room = np.zeros(size + LINE, np.uint8)
+    return room[-room.ctypes.data % LINE :][:size]
+
+
+def _as_convolution(layer: Layer) -> Convolution:
+    spec = layer.spec
     if not spec.transposed:
-        return [{tap - spec.padding: tap for tap in range(spec.kernel)}]
-    return [
-        {
-            (phase + spec.padding - tap) // spec.stride: tap
-            for tap in range((phase + spec.padding) % spec.stride, spec.kernel, spec.stride)
-        }
-        for phase in range(spec.stride)
-    ]
+        return Convolution(layer.weight.transpose(2, 3, 1, 0), 1, spec.stride, spec.padding)
+    flipped = layer.weight.transpose(2, 3, 0, 1)[::-1, ::-1]
+    return Convolution(flipped, spec.stride, 1, spec.kernel - 1 - spec.padding)
 
 
-def _reach(taps: list[dict[int, int]]) -> tuple[int, int]:
-    """The range of input offsets that these phases read between them."""
-    return min(map(min, taps)), max(map(max, taps)) + 1
+def _by_cells(layer: Layer) -> Convolution:
+    """A transposed convolution, uncropped, with the stride² pixels of each cell as channels."""
+    stride = layer.spec.stride
+    weight = _padded(_padded(layer.weight, stride, axis=2), stride)
+    inputs, classes, taps = *weight.shape[:2], weight.shape[2] // stride
+    weight = weight.reshape(inputs, classes, taps, stride, taps, stride).transpose(2, 4, 0, 3, 5, 1)
+    return Convolution(weight.reshape(taps, taps, inputs, -1)[::-1, ::-1], 1, 1, taps - 1)
 
 
-def _merged_weights(layer: Layer, group: list[Phase]) -> NDArray[np.int8]:
-    """[row, column, in, phase · out] over all phases' window; zero where one does not read."""
-    taps = _taps(layer.spec)
-    first, end = _reach(taps)
-    weight = layer.weight.transpose((2, 3, 0, 1) if layer.spec.transposed else (2, 3, 1, 0))
-    merged = np.zeros(
-        (end - first, end - first, weight.shape[2], len(group), weight.shape[3]), np.int8
-    )
-    for phase, (down, across) in enumerate(group):
-        for (row, y), (column, x) in product(taps[down].items(), taps[across].items()):
-            merged[row - first, column - first, :, phase] = weight[y, x]
-    return merged.reshape(*merged.shape[:3], -1)
+def _set(record: np.void, **fields: int) -> None:
+    for name, value in fields.items():
+        record[name] = value
 
 
-def _lanes(neurons: int, most: int) -> int:
-    lanes = LANE_UNIT
-    while lanes < neurons and 2 * lanes <= min(most, MAX_LANES):
-        lanes *= 2
-    return lanes
+def _rounded(number: int, multiple: int) -> int:
+    return number + -number % multiple
 
 
-def _padded(array: NDArray, multiple: int) -> NDArray:
-    return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, -array.shape[-1] % multiple)])
-
-
-def _aligned(array: NDArray) -> NDArray:
-    """A flat copy that starts on a cache line, so that no vector load straddles two."""
-    room = np.empty(array.nbytes + 64, np.uint8)
-    copy = room[-room.ctypes.data % 64 :][: array.nbytes].view(array.dtype)
-    copy[:] = array.ravel()
-    return copy
+def _padded(array: NDArray, multiple: int, axis: int = -1) -> NDArray:
+    shape = list(array.shape)
+    shape[axis] = -shape[axis] % multiple
+    return np.concatenate([array, np.zeros(shape, array.dtype)], axis) if shape[axis] else array
