@@ -14,7 +14,7 @@ from torch.profiler import profile
 from neurobgs.evaluation.tables import text_table
 from neurobgs.topology import INPUT
 from neurobgs.training.losses import segmentation_loss
-from neurobgs.training.saen import build_network, preset_recipe
+from neurobgs.training.saen import build_network, preset_recipe, run_batch
 
 ROUNDS = 25
 
@@ -67,7 +67,7 @@ def main():
     labels = (planes[:, 0] > 0).to(torch.uint8)
 
     def tandem():
-        output = network.set_mode("tandem", quantised=True).run(planes, terms.eta)
+        output = run_batch(network.set_mode("tandem", quantised=True), planes, terms.eta)
         losses = [segmentation_loss(logits, labels, terms) for logits in output[:2]]
         (terms.alpha * losses[0] + (1 - terms.alpha) * losses[1]).backward()
 

@@ -9,7 +9,7 @@ from torch import nn
 from neurobgs.converters.to_graph import to_graph
 from neurobgs.engine.engine import Engine
 from neurobgs.saen import Activity, Autoencoder, Synapses, TandemBridge, TandemLayer, bridge, layers
-from neurobgs.training.saen import build_network, preset_recipe
+from neurobgs.training.saen import build_network, preset_recipe, run_batch
 
 
 def one_neuron(weight, bias, steps, initial_membrane=0.0):
@@ -105,6 +105,27 @@ def test_conversion_keeps_every_spike_of_the_quantised_network(seed):
         np.testing.assert_array_equal(np.bitwise_count(train), output.counts[name][0].detach())
     logits = engine.logits(planes) * engine.graph.logit_scale
     np.testing.assert_allclose(logits, output.logits[0].detach(), atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_step_on_the_engines_spikes_has_the_gradients_of_one_on_spikingjellys(seed):
+    rng = np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    batch = torch.randint(-128, 128, (3, 3, 16, 24)).float()
+    network = settled(Autoencoder(random_topology(rng), 0.5), batch)
+    network.set_mode("tandem", quantised=True).train()
+    found = []
+    for output in (network.run(batch, 0.5), run_batch(network, batch, 0.5)):
+        loss = output.logits.square().mean() + output.second_logits.square().mean()
+        found.append((output.counts, torch.autograd.grad(loss, list(network.parameters()))))
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(1, 8, 4, 2), (2, 2, 2, 0), (2, 3, 1, 1), (1, 6, 4, 1)])
+def test_readouts_equal_torchs_transposed_convolution(shape):
+    torch.manual_seed(0)
+    conv, counts = nn.ConvTranspose2d(5, *shape), torch.rand(2, 5, 4, 7)
+    torch.testing.assert_close(Synapses(conv, steps=1)(counts), conv(counts))
 
 
 def test_folding_batch_norm_keeps_the_network():

@@ -21,7 +21,8 @@ class Activity(NamedTuple):
     """What one tandem layer hands to the next."""
 
     spikes: Tensor
-    """[T, N, C, H, W], with no gradient; or [1, N, C, H, W], an input held for every step."""
+    """[T, N, C, H, W], with no gradient; or [1, N, C, H, W], an input held for every step; or
+    [0, N, C, H, W], where another simulator has run them."""
     counts: Tensor
     """[N, C, H, W]: the sum over the steps, which carries the gradient."""
     second: Tensor | None = None
@@ -151,11 +152,18 @@ class TandemLayer(nn.Module):
         self.synapses, self.initial_membrane = synapses, initial_membrane
         self.neurons = IFNode(v_threshold=1.0, v_reset=None)
 
-    def forward(self, inputs: Activity, eta: float | None = None) -> Activity:
+    def forward(
+        self, inputs: Activity, eta: float | None = None, counts: Tensor | None = None
+    ) -> Activity:
+        """`counts` are this layer's real spike counts, if they are already known."""
         weights = self.synapses.step_weights()
         drive, raw = self.synapses.drive(inputs.counts, weights)
-        spikes = self._fire(inputs.spikes, raw)
-        counts = TandemBridge.apply(drive, spikes.sum(0).to(drive.dtype), 1.0)
+        if counts is None:
+            spikes = self._fire(inputs.spikes, raw)
+            counts = spikes.sum(0)
+        else:
+            spikes = counts.new_empty(0, *counts.shape)
+        counts = TandemBridge.apply(drive, counts.to(drive.dtype), 1.0)
         if eta is None:
             return Activity(spikes, counts)
         second = approximation = functional.relu(drive)
@@ -174,6 +182,8 @@ class TandemLayer(nn.Module):
             initial = int(initial * threshold)
         with torch.autocast(inputs.device.type, enabled=False):
             currents = synapses._pooled(synapses._convolve(inputs.flatten(0, 1), weight, bias))
+        if synapses.quantised and currents.is_cuda:
+            currents.round_()  # cuDNN's Winograd and FFT convolutions are not exact.
         # Channels last in memory as well as in name: the convolutions are fastest that way.
         currents = currents.permute(0, 2, 3, 1).unflatten(0, inputs.shape[:2])
         held = len(currents) < synapses.steps
@@ -195,7 +205,7 @@ def _has_few_outputs(conv: nn.ConvTranspose2d) -> bool:
 def _transposed_by_phases(
     inputs: Tensor, weight: Tensor, bias: Tensor, stride: int, padding: int
 ) -> Tensor:
-    """A plain convolution with a channel for each of the stride² pixels that an input pixel makes."""
+    """A plain convolution, with a channel for each of the stride² pixels that one pixel makes."""
     kernels = functional.pixel_unshuffle(weight, stride).flip(2, 3).transpose(0, 1)
     phases = functional.conv2d(
         inputs, kernels, bias.repeat_interleave(stride**2), padding=kernels.shape[-1] - 1

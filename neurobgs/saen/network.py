@@ -73,9 +73,14 @@ class Autoencoder(nn.Module):
     def forward(self, planes: Tensor) -> Tensor:
         return self.run(planes).logits
 
-    def run(self, planes: Tensor, eta: float | None = None) -> Output:
-        """`eta` turns on self-distillation, in `tandem` mode."""
-        return self._run_tandem(planes, eta) if self.mode == "tandem" else self._run_real(planes)
+    def run(
+        self, planes: Tensor, eta: float | None = None, counts: dict[str, Tensor] | None = None
+    ) -> Output:
+        """In `tandem` mode, `eta` turns on self-distillation, and `counts` stand in for running
+        each layer's neurons."""
+        if self.mode == "tandem":
+            return self._run_tandem(planes, eta, counts or {})
+        return self._run_real(planes)
 
     def _run_real(self, planes: Tensor) -> Output:
         steps = self.topology.steps
@@ -97,10 +102,11 @@ class Autoencoder(nn.Module):
         del counts[INPUT]
         return Output(logits, None, counts)
 
-    def _run_tandem(self, planes: Tensor, eta: float | None) -> Output:
+    def _run_tandem(self, planes: Tensor, eta: float | None, counts: dict[str, Tensor]) -> Output:
         activity = {INPUT: Activity.held(planes, self.topology.steps)}
         for spec, layer in zip(self.topology.spiking_layers, self.layers, strict=True):
-            activity[spec.name] = layer(Activity.joined([activity[n] for n in spec.inputs]), eta)
+            inputs = Activity.joined([activity[name] for name in spec.inputs])
+            activity[spec.name] = layer(inputs, eta, counts.get(spec.name))
         last = Activity.joined([activity[name] for name in self.topology.layers[-1].inputs])
         return Output(
             self.readout(last.counts),

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from neurobgs.converters.to_graph import to_graph
+from neurobgs.engine.engine import Engine
 from neurobgs.errors import UserError
 from neurobgs.graph import Graph, Planes
 from neurobgs.inference import background
 from neurobgs.model import Kind, Model, Preprocessing
-from neurobgs.saen.network import Autoencoder, Mode
+from neurobgs.saen.network import Autoencoder, Mode, Output
 from neurobgs.topology import LayerSpec, Topology
 from neurobgs.training import driver
 from neurobgs.training.crops import Batches, Crops
@@ -76,6 +77,14 @@ def network_of(model: Model) -> Autoencoder:
     return network.set_mode("tandem" if spiking else "relu", quantised=spiking).eval()
 
 
+def run_batch(network: Autoencoder, planes: Tensor, eta: float | None) -> Output:
+    """On 8-bit weights the engine fires SpikingJelly's spikes, and on a CPU far sooner."""
+    if not (network.mode == "tandem" and network.readout.quantised and planes.is_cpu):
+        return network.run(planes, eta)
+    counts = Engine(to_graph(network), threads=1).counts(planes.to(torch.int8).numpy())
+    return network.run(planes, eta, {name: torch.from_numpy(each) for name, each in counts.items()})
+
+
 class Trainee(driver.Trainee):
     """The twin (`aen`) goes through the same phases with ReLU and no penalty."""
 
@@ -106,7 +115,7 @@ class Trainee(driver.Trainee):
             frames = [self._budgeted[at] for at in rng.integers(len(self._budgeted), size=8)]
             self.penalty.steer(spike_energy(to_graph(self.network), frames), self._fixed_energy)
         planes, labels = self.crops.draw(rng)
-        output = self.network.run(planes, terms.eta if terms.alpha < 1 else None)
+        output = run_batch(self.network, planes, terms.eta if terms.alpha < 1 else None)
         self.crops.review(margin(output.logits.detach()), labels)
         loss = segmentation_loss(output.logits, labels, terms)
         if output.second_logits is not None:
