@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-class _AnySize(nn.Module):
+class AnySize(nn.Module):
+    """Pads the planes to a `multiple`, and crops the logits back."""
+
     def __init__(self, network: nn.Module, multiple: int) -> None:
         super().__init__()
         self.network, self.multiple = network, multiple
@@ -35,7 +37,7 @@ def ann_to_onnx(module: nn.Module, channels: int, multiple: int = 1) -> bytes:
     # The tracing exporter, although deprecated: torch.export takes many times as long.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            _AnySize(module, multiple).eval(),
+            AnySize(module, multiple).eval(),
             (example,),
             content,  # type: ignore[arg-type]
             input_names=["planes"],

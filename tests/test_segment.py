@@ -158,3 +158,9 @@ def test_a_folder_needs_neither_pyav_nor_torch(frames, tmp_path):
     )
     arguments = [frames, tmp_path / "out", tmp_path / "m.h5"]
     assert subprocess.run([sys.executable, "-c", script, *arguments]).returncode == 0
+
+
+def test_a_picture_is_not_taken_for_a_folder(frames, tmp_path):
+    with pytest.raises(neurobgs.UserError, match="written into a folder"):
+        neurobgs.segment(frames, tmp_path / "mask.png")
+    assert not (tmp_path / "mask.png").exists()

@@ -18,6 +18,7 @@ from neurobgs.datasets.fingerprints import Recorder, merged
 from neurobgs.datasets.recognition import trained_frames
 from neurobgs.datasets.sources import open_source
 from neurobgs.datasets.splits import training_frames
+from neurobgs.devices import open_device
 from neurobgs.errors import UserError
 from neurobgs.evaluation.metrics import Counts
 from neurobgs.files import PathLike
@@ -76,7 +77,7 @@ def ann_to_saen(
     parsed = parse(table, Recipe, recipe)
     for network in (parsed, parse(ann.recipe, Recipe)):
         check_network_size(network.topology)
-    driver.open_device(device)
+    open_device(device)
     clips = open_source(source, labels)
     if not any(clip.labelled for clip in clips):
         if split or recipe:

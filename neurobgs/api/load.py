@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from neurobgs.errors import UserError
 from neurobgs.files import PathLike
-from neurobgs.inference.backends import open_backend
+from neurobgs.inference.backends import choose_backend, open_backend
 from neurobgs.inference.host import Host
 from neurobgs.inference.subtractor import Subtractor
 from neurobgs.modelfile import ModelLike, load_model
@@ -22,6 +22,7 @@ def load(
     model: ModelLike = None,
     *,
     backend: str | None = None,
+    device: str = "cpu",
     threads: int | None = None,
     fps: float | None = None,
     size: int | Size | None = None,
@@ -47,7 +48,12 @@ def load(
         from neurobgs.inference.crf import TemporalCRF
 
         crf = TemporalCRF()
-    runner = open_backend(backend, loaded, threads)
+    network = None
+    if choose_backend(backend, loaded, device) == "torch":
+        from neurobgs.api.torch_networks import torch_network
+
+        network = torch_network(loaded)
+    runner = open_backend(backend, loaded, threads, device, network)
     return Subtractor(loaded, host, runner, crf or None, threshold, _region(roi), min_area)
 
 

@@ -15,10 +15,11 @@ from neurobgs.api.papers.saen import SaenPaper
 from neurobgs.api.train import train
 from neurobgs.datasets.clip import Clip
 from neurobgs.datasets.sources import open_source
+from neurobgs.devices import open_device
 from neurobgs.errors import UserError
 from neurobgs.evaluation.tables import csv_table, text_table
 from neurobgs.files import PathLike, check_output, write_whole
-from neurobgs.training import driver, processes
+from neurobgs.ranks import rank, ranks
 from neurobgs.training.recipe import RecipeLike, overlaid, read_table
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ def reproduce(
         raise UserError(f"--steps must be 2 or more, not {steps}.")
     if crop is not None and crop < 8:
         raise UserError(f"--crop must be 8 or more, not {crop}.")
-    driver.open_device(device)
+    open_device(device)
     clips = open_source(root)
     if clips[0].benchmark not in PAPERS:
         raise UserError(
@@ -90,7 +91,7 @@ def reproduce(
     videos = {f"{clip.category}/{clip.name}": len(clip.labelled) for clip in clips}
     described = json.dumps(asdict(settings) | {"labelled_frames": videos}, indent=1, default=str)
     run = _Run(Path(output), described, paper)
-    mine = paper.jobs[processes.rank() :: processes.ranks()]
+    mine = paper.jobs[rank() :: ranks()]
     run.open(root, mine, overwrite)
 
     failures = []

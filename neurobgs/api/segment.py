@@ -1,27 +1,28 @@
 """`segment`: footage to a folder of masks, or to a video with the masks drawn on it."""
 
-import os
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Unpack
 
 from neurobgs.api.load import load
-from neurobgs.api.masking import Settings, for_clip, mask_of, progress
+from neurobgs.api.masking import Settings, for_clip, masks_of, progress
 from neurobgs.datasets.clip import Clip, Frame
 from neurobgs.datasets.drawing import with_mask
 from neurobgs.datasets.footage import DEFAULT_FPS
-from neurobgs.datasets.images import Pixels, write_image
+from neurobgs.datasets.images import IMAGE_SUFFIXES, Pixels, write_image
 from neurobgs.datasets.sources import VIDEO_SUFFIXES, is_live, open_live, open_source
 from neurobgs.errors import UserError
 from neurobgs.files import PathLike, check_output
 from neurobgs.inference.subtractor import Subtractor
 from neurobgs.model import Model
 from neurobgs.modelfile import ModelLike, load_model
+from neurobgs.ranks import rank, ranks
 
 Write = Callable[[Frame, Pixels, float], None]
 """Takes a frame, its mask and its time in seconds."""
@@ -69,11 +70,10 @@ def segment(
         )
     if resume and (to_video or clips[0].footage.live):
         raise UserError("--resume is for a folder of masks of recorded footage. Leave it out.")
-    rank, ranks = int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
     inputs = [clip.footage.origin for clip in clips]
     inputs += [str(given) for given in (source, model) if not isinstance(given, Model)]
-    clips = clips[rank::ranks]
-    for place in [path / clip.subfolder for clip in clips] if ranks > 1 else [path]:
+    clips = clips[rank() :: ranks()]
+    for place in [path / clip.subfolder for clip in clips] if ranks() > 1 else [path]:
         check_output(place, overwrite=overwrite or resume, inputs=inputs, folder=not to_video)
     picture = None if save_background is None else _picture_path(save_background, overwrite, inputs)
 
@@ -97,6 +97,8 @@ def _is_video(output: Path) -> bool:
     suffix = output.suffix.lower()
     if suffix in VIDEO_SUFFIXES - {".mp4"}:
         raise UserError(f"{output}: video is written as .mp4. Name it so, or name a folder.")
+    if suffix in IMAGE_SUFFIXES and not output.is_dir():
+        raise UserError(f"{output}: masks are written into a folder. Name one, or an .mp4.")
     return suffix == ".mp4"
 
 
@@ -117,15 +119,18 @@ def _run(
     clip: Clip, subtractor: Subtractor, write: Write, fps: float | None, duration: float | None
 ) -> tuple[int, int]:
     """How many frames were segmented, and how many went by."""
+
+    def seconds(frame: Frame) -> float:
+        if frame.time is None or (fps and not clip.footage.live):
+            return frame.index / (fps or DEFAULT_FPS)
+        return frame.time
+
     done = seen = 0
     with closing(clip.frames()) as frames:
-        for frame in progress(frames, clip, None if duration else clip.footage.expected_length):
-            seconds = frame.time
-            if seconds is None or (fps and not clip.footage.live):
-                seconds = frame.index / (fps or DEFAULT_FPS)
-            if duration and seconds >= duration - 1e-6:
-                break
-            write(frame, mask_of(subtractor, clip, frame), seconds)
+        shown = progress(frames, clip, None if duration else clip.footage.expected_length)
+        wanted = takewhile(lambda frame: not duration or seconds(frame) < duration - 1e-6, shown)
+        for frame, mask in masks_of(subtractor, clip, wanted):
+            write(frame, mask, seconds(frame))
             done, seen = done + 1, frame.index + 1
     return done, seen
 

@@ -18,12 +18,14 @@ from neurobgs.datasets.clip import Clip
 from neurobgs.datasets.fingerprints import merged
 from neurobgs.datasets.sources import open_source
 from neurobgs.datasets.splits import training_frames
+from neurobgs.devices import open_device
 from neurobgs.errors import UserError
 from neurobgs.evaluation.metrics import Counts
 from neurobgs.files import PathLike, check_output
 from neurobgs.inference.backends import margin, open_backend
 from neurobgs.model import Kind, Model
 from neurobgs.modelfile import ModelLike, check_network_size, load_model, save_model
+from neurobgs.ranks import rank, ranks
 from neurobgs.topology import Size
 from neurobgs.training import driver, processes
 from neurobgs.training.checkpoint import Checkpoint
@@ -89,12 +91,12 @@ def train(
     began = time.perf_counter()
     sources = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
     path, seed = Path(output), int(seed)
-    if not processes.rank():
+    if not rank():
         given = (*sources, labels, recipe, start_from, split, backbone_weights)
         _check_outputs(output, given, resume, overwrite)
     if not 0 <= seed < 2**63:
         raise UserError(f"The seed must be from 0 to 2^63, not {seed}.")
-    driver.open_device(device)
+    open_device(device)
 
     clips = _open_sources(sources, labels)
     adapting = not any(clip.labelled for clip in clips)
@@ -120,7 +122,7 @@ def train(
     trainee = _trainee(family, kind, parsed, examples, start, seed)
     steps = trainee.total_steps
     checkpoint = Checkpoint(_checkpoint_path(path), _run_name(kind, parsed, examples, start, seed))
-    if not processes.rank():
+    if not rank():
         log.info("Training %s on %d frames for %d steps.", kind, len(examples), steps)
     try:
         driver.fit(trainee, seed, device, checkpoint, resume)
@@ -136,7 +138,7 @@ def train(
 
     if start:
         model = replace(model, trained_on=merged(start.trained_on, model.trained_on))
-    if not processes.rank():
+    if not rank():
         save_model(model, path)
     checkpoint.discard()
     processes.from_first(None)  # No process returns before the file is there.
@@ -179,7 +181,7 @@ def _trainee(
         torch.default_generator.manual_seed(seed)
         trainee: driver.Trainee = family.Trainee(kind, processes.own_share(recipe), examples, start)
     trainee.recipe = recipe
-    trainee.steps_per_epoch = -(-trainee.steps_per_epoch // processes.ranks())
+    trainee.steps_per_epoch = -(-trainee.steps_per_epoch // ranks())
     return trainee
 
 

@@ -11,9 +11,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = partial(parser.add_argument_group("masks").add_argument, default=argparse.SUPPRESS)
     add(
         "--backend",
-        choices=["engine", "spikingjelly", "snntorch", "onnx"],
+        choices=["engine", "spikingjelly", "snntorch", "onnx", "torch"],
         help="what runs the network (default: engine, or onnx for an ANN)",
     )
+    add("--device", help="cpu (default), cuda, cuda:1, …: a GPU runs the network in torch")
     add("--size", type=options.size, metavar="N|HxW", help="working size (default: the model's)")
     add("--crf", action="store_true", help="smooth the masks with the temporal CRF")
     add("--threshold", type=float, metavar="P", help="least foreground probability (default: 0.5)")

@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from neurobgs.api.train import train
-    from neurobgs.training.processes import rank
+    from neurobgs.ranks import rank
 
     result = train(**{key: value for key, value in vars(arguments).items() if key != "verb"})
     if rank():

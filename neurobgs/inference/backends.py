@@ -1,6 +1,6 @@
 """The back ends that can run a model, by name."""
 
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
@@ -8,7 +8,11 @@ from neurobgs.errors import UserError
 from neurobgs.graph import Planes
 from neurobgs.model import Model
 
-BACKENDS = ("engine", "spikingjelly", "snntorch", "onnx")
+if TYPE_CHECKING:
+    from torch import nn
+
+BACKENDS = ("engine", "spikingjelly", "snntorch", "onnx", "torch")
+ON_TORCH = ("spikingjelly", "snntorch", "torch")
 
 
 class Backend(Protocol):
@@ -17,24 +21,48 @@ class Backend(Protocol):
         ...
 
 
-def open_backend(name: str | None, model: Model, threads: int | None = None) -> Backend:
-    """The default is the engine for a spiking model, and ONNX Runtime for an ANN."""
-    name = name or ("engine" if model.graph else "onnx")
+@runtime_checkable
+class BatchBackend(Backend, Protocol):
+    on_gpu: bool
+
+    def batch_logits(self, batch: Planes) -> NDArray: ...
+
+
+def choose_backend(name: str | None, model: Model, device: str = "cpu") -> str:
+    """The default is the fastest that can run this model on this device."""
+    for_spikes, for_anns = ("engine", "onnx") if device == "cpu" else ("spikingjelly", "torch")
+    name = name or (for_spikes if model.graph else for_anns)
     if name not in BACKENDS:
         raise UserError(f"There is no back end {name!r}. Choose from {', '.join(BACKENDS)}.")
+    if name not in ("onnx", "torch") and not model.graph:
+        raise UserError(
+            f"The {name} back end runs spiking models, and this is {model.kind!r}. Use {for_anns}."
+        )
+    if name == "torch" and model.graph:
+        raise UserError("The torch back end runs ANNs. Use spikingjelly for a spiking model.")
+    if device != "cpu" and name not in ON_TORCH:
+        raise UserError(f"The {name} back end runs on the CPU. Leave out --backend or --device.")
+    return name
+
+
+def open_backend(
+    name: str | None,
+    model: Model,
+    threads: int | None = None,
+    device: str = "cpu",
+    network: "nn.Module | None" = None,
+) -> Backend:
+    """`network` is the model as a torch module, which the `torch` back end needs."""
+    name = choose_backend(name, model, device)
     if threads is not None and threads < 1:
         raise UserError(f"`threads` must be 1 or more, not {threads}.")
-    if name != "onnx" and not model.graph:
-        raise UserError(
-            f"The {name} back end runs spiking models, and this is {model.kind!r}. Use onnx."
-        )
     if name == "engine" and model.graph:
         from neurobgs.engine.engine import Engine
 
         return Engine(model.graph, threads)
     from neurobgs.inference.runtimes import open_runtime
 
-    return open_runtime(name, model, threads)
+    return open_runtime(name, model, threads, device, network)
 
 
 def margin(logits: NDArray) -> NDArray:

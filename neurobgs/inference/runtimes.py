@@ -1,4 +1,4 @@
-"""Back ends that run a model in another library: ONNX Runtime, SpikingJelly or snnTorch."""
+"""Back ends that run a model in another library: ONNX Runtime, SpikingJelly, snnTorch or torch."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -52,31 +52,46 @@ class OnnxRuntime:
 
 
 class TorchRuntime:
-    """Runs a torch module. torch has one thread count, which is put back after each frame."""
+    """Runs a torch module. torch's settings are global, so they are put back after each pass."""
 
-    def __init__(self, module: Any, threads: int | None = None) -> None:
-        self.module, self._threads = module, threads
+    def __init__(
+        self, module: Any, threads: int | None = None, device: str = "cpu", exact: bool = False
+    ) -> None:
+        from neurobgs.devices import open_device
+
+        self._device, self._threads, self._exact = open_device(device), threads, exact
+        self.module, self.on_gpu = module.to(self._device), self._device.type != "cpu"
 
     def logits(self, planes: Planes) -> NDArray[np.float32]:
+        return self.batch_logits(planes[None])[0]
+
+    def batch_logits(self, batch: Planes) -> NDArray[np.float32]:
         import torch
 
-        before = torch.get_num_threads()
-        torch.set_num_threads(self._threads or before)
+        threads, cudnn = torch.get_num_threads(), torch.backends.cudnn.enabled
+        torch.set_num_threads(self._threads or threads)
+        # cuDNN's Winograd and FFT convolutions are not exact on integers; torch's own are.
+        torch.backends.cudnn.enabled = cudnn and not self._exact
         try:
             with torch.inference_mode():
-                return self.module(torch.tensor(planes[None]))[0].numpy()
+                return self.module(torch.tensor(batch, device=self._device).float()).cpu().numpy()
         finally:
-            torch.set_num_threads(before)
+            torch.set_num_threads(threads)
+            torch.backends.cudnn.enabled = cudnn
 
 
-def open_runtime(name: str, model: Model, threads: int | None = None) -> OnnxRuntime | TorchRuntime:
-    """For a name that `open_backend` has checked. Spiking logits are integers in float32."""
+def open_runtime(
+    name: str, model: Model, threads: int | None, device: str, network: Any
+) -> OnnxRuntime | TorchRuntime:
+    """For a name that `choose_backend` has checked. Spiking logits are integers in float32."""
+    if name == "torch":
+        return TorchRuntime(network, threads, device)
     if model.graph is None:
         return OnnxRuntime(model.onnx or b"", threads)
     converter = getattr(import_module(f"neurobgs.converters.to_{name}"), f"to_{name}")
     if name == "onnx":
         return OnnxRuntime(converter(model.graph).SerializeToString(), threads)
-    return TorchRuntime(converter(model.graph), threads)
+    return TorchRuntime(converter(model.graph), threads, device, exact=True)
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import logging
 import math
+from collections.abc import Sequence
+from itertools import chain, groupby
 from typing import TYPE_CHECKING
 
 import cv2
@@ -9,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from neurobgs.errors import UserError
-from neurobgs.inference.backends import Backend, margin
+from neurobgs.inference.backends import Backend, BatchBackend, margin
 from neurobgs.inference.host import Host, Image
 from neurobgs.model import Model
 
@@ -47,20 +49,24 @@ class Subtractor:
         """
         if not isinstance(fgmask, np.ndarray | None):
             raise UserError("`fgmask` must be an array or None. Give a rate as `learningRate=`.")
-        log_odds = margin(self.backend.logits(self.host.planes(image, learningRate)))
-        size = image.shape[0], image.shape[1]
-        if self.crf:
-            probability = 0.5 + 0.5 * np.tanh(log_odds.astype(np.float32) * (self._scale / 2))
-            mask = self.host.mask(self.crf.refine(probability), size, self.threshold)
-        else:
-            level = math.log(self.threshold / (1 - self.threshold)) / self._scale
-            mask = self.host.mask(log_odds, size, level)
-        self._tidy(mask)
-        self._warn()
+        mask = self._mask(self.backend.logits(self.host.planes(image, learningRate)), image)
         if fgmask is None or fgmask.shape != mask.shape or fgmask.dtype != mask.dtype:
             return mask
         fgmask[:] = mask
         return fgmask
+
+    def apply_batch(self, images: Sequence[Image]) -> list[Image]:
+        """What `apply` gives for these frames in turn. A torch back end takes them in one pass."""
+        if not isinstance(self.backend, BatchBackend):
+            return [self.apply(image) for image in images]
+        planes = [self.host.planes(image).copy() for image in images]
+        alike = (np.stack(list(batch)) for _, batch in groupby(planes, np.shape))
+        logits = chain.from_iterable(map(self.backend.batch_logits, alike))
+        return [self._mask(*pair) for pair in zip(logits, images, strict=True)]
+
+    @property
+    def on_gpu(self) -> bool:
+        return isinstance(self.backend, BatchBackend) and self.backend.on_gpu
 
     def getBackgroundImage(self) -> Image:
         """The background as it stands, in BGR at the frames' size."""
@@ -76,6 +82,18 @@ class Subtractor:
         self._warnings.clear()
         if self.crf:
             self.crf.reset()
+
+    def _mask(self, logits: NDArray, image: Image) -> Image:
+        log_odds, size = margin(logits), (image.shape[0], image.shape[1])
+        if self.crf:
+            probability = 0.5 + 0.5 * np.tanh(log_odds.astype(np.float32) * (self._scale / 2))
+            mask = self.host.mask(self.crf.refine(probability), size, self.threshold)
+        else:
+            level = math.log(self.threshold / (1 - self.threshold)) / self._scale
+            mask = self.host.mask(log_odds, size, level)
+        self._tidy(mask)
+        self._warn()
+        return mask
 
     def _tidy(self, mask: Image) -> None:
         if self.roi is not None:

@@ -12,6 +12,7 @@ import torch
 
 from neurobgs.errors import UserError
 from neurobgs.files import remove_scratch, write_whole
+from neurobgs.ranks import rank
 from neurobgs.training import processes
 
 
@@ -30,7 +31,7 @@ class Checkpoint:
 
     def load(self) -> dict[str, Any] | None:
         """None if the run was stopped before it had saved anything."""
-        found = not processes.rank() and self.path.exists()
+        found = not rank() and self.path.exists()
         content = processes.from_first(self.path.read_bytes() if found else None)
         if content is None:
             return None
@@ -49,7 +50,7 @@ class Checkpoint:
         return state
 
     def discard(self) -> None:
-        if not processes.rank():
+        if not rank():
             self.path.unlink(missing_ok=True)
             remove_scratch(self.path)
 

@@ -1,7 +1,6 @@
 """The one training loop: seeds, optimisers, progress, checkpoints and several processes."""
 
 import math
-import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,12 +12,13 @@ from torch import Tensor, distributed, nn, optim
 from torch.optim import lr_scheduler
 from tqdm import tqdm
 
+from neurobgs.devices import open_device
 from neurobgs.errors import UserError
 from neurobgs.model import Arrays, Model
+from neurobgs.ranks import rank, ranks
 from neurobgs.training import processes
 from neurobgs.training.checkpoint import Checkpoint
 from neurobgs.training.muon import Muon
-from neurobgs.training.processes import rank, ranks
 from neurobgs.training.recipe import Phase
 
 CHECKPOINT_SECONDS = 15.0
@@ -101,18 +101,6 @@ def fit(
                     checkpoint.save(state | {"step": step, "phase_end": end})
                     saved_at = time.monotonic()
     trainee.cpu().eval()
-
-
-def open_device(name: str) -> torch.device:
-    if name == "cuda":
-        name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-    try:
-        probe = torch.ones(1, device=name).add(1)
-        probe.item()
-    except (RuntimeError, AssertionError, ImportError) as error:
-        cause = str(error).splitlines()[0][:120]
-        raise UserError(f"Cannot use the device {name!r} ({cause}). Try --device cpu.") from error
-    return probe.device
 
 
 def exact_arithmetic() -> Any:

@@ -17,7 +17,7 @@ from neurobgs.training import driver
 from neurobgs.training.crops import Batches, Crops
 from neurobgs.training.examples import Examples
 from neurobgs.training.losses import margin, segmentation_loss
-from neurobgs.training.recipe import Loss, Phase, Section, as_table
+from neurobgs.training.recipe import Loss, Phase, Section, as_table, parse
 
 MIN_SIDE = 32
 """The backbones reduce a frame 32 times."""
@@ -83,6 +83,14 @@ class Recipe(Section, frozen=True, kw_only=True):
             raise UserError(f"MBS-Net's `planes` must be {list(PLANES)}")
         if not self.phases:
             raise UserError("`phases` needs at least one phase")
+
+
+def network_of(model: Model) -> MBSNet:
+    """A saved `mbs` model as a torch module in evaluation mode."""
+    options = parse(model.recipe, Recipe).network
+    network = MBSNet(options.backbone, NO_WEIGHTS, options.upsampling, options.normalise)
+    driver.load_weights(network, model.weights)
+    return network.eval()
 
 
 class Trainee(driver.Trainee):

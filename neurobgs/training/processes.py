@@ -1,7 +1,6 @@
 """Training one model in the several processes that `torchrun` starts."""
 
 import atexit
-import os
 import warnings
 from typing import Any
 
@@ -9,14 +8,7 @@ import torch
 from msgspec.structs import replace
 from torch import distributed
 
-
-def rank() -> int:
-    """This process's number; only process 0 writes files."""
-    return int(os.environ.get("RANK", 0))
-
-
-def ranks() -> int:
-    return int(os.environ.get("WORLD_SIZE", 1))
+from neurobgs.ranks import ranks
 
 
 def join(device: torch.device) -> None:
