@@ -7,6 +7,7 @@ import pytest
 
 import neurobgs
 from neurobgs.graph import Graph, Layer
+from neurobgs.inference.host import PLANES, Host
 from neurobgs.model import Model, Preprocessing
 from neurobgs.topology import INPUT, LayerSpec, Topology
 
@@ -47,6 +48,22 @@ def test_a_large_frame_gives_a_mask_in_the_same_place():
     shape = (480, 640, 3)
     mask = settled(shape, size=60).apply(scene((80, 160, 64, 60), shape=shape))
     assert cv2.boundingRect(mask) == (160, 80, 64, 64)
+
+
+@pytest.mark.parametrize("size", [(540, 960), (61, 80), (60, 333), (30, 40), (1, 1)])
+def test_masks_are_enlarged_as_opencv_would(size):
+    log_odds = np.random.default_rng(0).normal(0, 100, (60, 80)).astype(np.float32)
+    enlarged = cv2.resize(log_odds, size[::-1])
+    clear = np.abs(enlarged - 7.5) > 0.01
+    mask = settled().host.mask(log_odds, size, 7.5)
+    np.testing.assert_array_equal(mask[clear], 255 * (enlarged > 7.5)[clear])
+
+
+def test_the_planes_that_a_model_reads_do_not_change_the_background():
+    frames = [scene((5 + step, 9, 20, 60)) for step in range(25)] + [scene((30, 9, 20, 60))] * 60
+    few, every = (Host(Preprocessing(names, 240)) for names in (PLANES[4:7], PLANES))
+    for frame in frames:
+        np.testing.assert_array_equal(few.planes(frame), every.planes(frame)[4:7])
 
 
 def test_a_view_of_a_frame_works_and_is_not_changed():

@@ -59,8 +59,11 @@ class Background:
         fps: float | None = None,
         state: Mapping[str, NDArray] | None = None,
         hold_seconds: float = HOLD_SECONDS,
+        planes: Sequence[str] = PLANES,
     ) -> None:
+        """`planes` are those that will be read; others may be left stale."""
         self.size = size
+        self._gives_statistics = any(name in pixels.STATISTICS for name in planes)
         self.trouble: str | None = None
         self._fps, self._hold = fps or DEFAULT_FPS, hold_seconds
         self._interval = max(1, round(REVIEW_SECONDS * self._fps))
@@ -94,7 +97,9 @@ class Background:
         relit = gains.tolist() != [1, 1, 1]
         if relit:
             pixels.relight(self._reference, frame, gains)
-        pixels.fill_planes(frame, self._reference, self._planes)
+        pixels.fill_changes(frame, self._reference, self._planes)
+        if self._gives_statistics:
+            pixels.fill_statistics(frame, self._reference, self._planes)
         if learning_rate > 0:
             mean = self._view(self._memory)[:3]
             mean += np.float32(learning_rate) * (frame - mean)
@@ -156,6 +161,8 @@ class Background:
     def _review(self, frame: Picture, relit: bool) -> None:
         seconds, self._waited = self._waited / self._fps, 0
         self._observations += 1
+        if not self._gives_statistics:
+            pixels.fill_statistics(frame, self._reference, self._planes)
         blobs = self.blobs()
         self._covered = blobs + cv2.dilate(blobs, _HALO)
         changed, earlier = np.ascontiguousarray(blobs[COARSE]), self._view(self._earlier)

@@ -10,6 +10,7 @@ from numpy import float32 as f32
 from numpy.typing import NDArray
 
 PLANES = ("blue_change", "green_change", "red_change", "deviation", "surprise")
+STATISTICS = PLANES[3:]
 SURPRISE = PLANES.index("surprise")
 SURPRISING = 63
 """The `surprise` of a change of FLOOR + 3 deviations."""
@@ -22,13 +23,18 @@ Picture = NDArray[np.uint8]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def fill_planes(frame: Picture, reference: Picture, planes: NDArray[np.int8]) -> None:
-    """Every plane but `deviation` is 0 where the frame is the expected picture."""
+def fill_changes(frame: Picture, reference: Picture, planes: NDArray[np.int8]) -> None:
+    seen, known, out = frame.ravel(), reference.ravel(), planes.ravel()
+    for i in range(len(seen)):
+        change = np.int16(np.int16(seen[i]) - np.int16(known[i]))
+        out[i] = min(max(change, np.int16(-127)), np.int16(127))
+
+
+@njit(cache=True, nogil=True, error_model="numpy")
+def fill_statistics(frame: Picture, reference: Picture, planes: NDArray[np.int8]) -> None:
+    """`deviation`, and `surprise`, which is 0 where the frame is the expected picture."""
     seen, known = frame.reshape(3, -1), reference.reshape(4, -1)
     out, pixels = planes.reshape(len(planes), -1), range(seen.shape[1])
-    for c in range(3):
-        for i in pixels:
-            out[c, i] = min(max(f32(seen[c, i]) - f32(known[c, i]), f32(-127)), f32(127))
     for i in pixels:
         out[3, i] = min(known[3, i], np.uint8(127))
     for i in pixels:

@@ -1,7 +1,10 @@
 """The host step that every back end shares: frame to planes, and log-odds to mask."""
 
+import math
+
 import cv2
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from neurobgs.errors import UserError
@@ -63,10 +66,13 @@ class Host:
 
     def mask(self, margin: NDArray, size: Size, level: float = 0.0) -> Image:
         """255 where the log-odds, enlarged to `size` so that edges are smooth, exceed `level`."""
-        if margin.shape != size:
-            margin = cv2.resize(margin.astype(np.float32, copy=False), size[::-1])
-        above = np.greater(margin, level if margin.dtype.kind == "f" else int(np.floor(level)))
-        return np.negative(above.view(np.uint8), out=above.view(np.uint8))
+        if margin.shape == size:
+            above = np.greater(margin, level if margin.dtype.kind == "f" else math.floor(level))
+            return np.negative(above.view(np.uint8), out=above.view(np.uint8))
+        mask = np.empty(size, np.uint8)
+        widened = cv2.resize(margin.astype(np.float32, copy=False), (size[1], len(margin)))
+        _blend_rows_above(widened, np.float32(level), mask)
+        return mask
 
     def _start(self, frame_size: Size) -> None:
         """As in OpenCV, a frame of another size starts afresh."""
@@ -75,7 +81,20 @@ class Host:
         self._frame = np.empty((3, *size), np.uint8)
         self._planes = np.empty((len(self.preprocessing.planes), *size), np.int8)
         if self.uses_background:
-            self.background = background.Background(size, self.fps, self.state, **self.hold)
+            self.background = background.Background(
+                size, self.fps, self.state, planes=self.preprocessing.planes, **self.hold
+            )
+
+
+@njit(cache=True, nogil=True)
+def _blend_rows_above(rows: NDArray[np.float32], level: np.float32, mask: Image) -> None:
+    """The second half of a bilinear resize, thresholded at once: the floats are never stored."""
+    for y in range(len(mask)):
+        place = min(max((y + 0.5) * len(rows) / len(mask) - 0.5, 0.0), len(rows) - 1.0)
+        upper, lower, out = rows[int(place)], rows[min(int(place) + 1, len(rows) - 1)], mask[y]
+        share = np.float32(place - int(place))
+        for x in range(len(out)):
+            out[x] = 255 if upper[x] * (np.float32(1) - share) + lower[x] * share > level else 0
 
 
 def _checked(frame: Image) -> Image:
