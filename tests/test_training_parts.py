@@ -108,6 +108,35 @@ def test_crops_keep_planes_labels_and_mistakes_aligned_under_zoom_and_flip(size)
     assert crops.mistakes.nonzero().tolist() == [[0, rows[-1, 9, 3] // 16, columns[-1, 9, 3] // 16]]
 
 
+def flat_examples(frames, backgrounds, video_starts):
+    """Planes `red`, `red_change` and `deviation`, each of one value."""
+    planes = [
+        np.tile(np.int8([frame, frame - background, 9])[:, None, None], (1, 32, 32))
+        for frame, background in zip(frames, backgrounds, strict=True)
+    ]
+    return Examples(planes, [np.zeros((32, 32), np.uint8)] * len(planes), video_starts=video_starts)
+
+
+def drawn(examples, **batches):
+    crops = Crops(examples, Batches(size=300, **batches), 4, ["red", "red_change", "deviation"])
+    return crops.draw(np.random.default_rng(0))[0].numpy()
+
+
+def test_a_stale_background_comes_from_the_same_video_and_changes_only_the_change():
+    planes = drawn(flat_examples([10, 20, -100, 100], [1, 2, -60, 60], [0, 2]), stale=1.0)
+    assert set(map(tuple, planes[:, :, 0, 0].tolist())) == {
+        *[(10, 9, 9), (10, 8, 9), (20, 19, 9), (20, 18, 9)],
+        *[(-100, -40, 9), (-100, -127, 9), (100, 127, 9), (100, 40, 9)],
+    }
+
+
+def test_noise_is_in_the_frame_and_not_in_the_background():
+    red, change, deviation = drawn(flat_examples([10], [4], [0]), noise=12.0).swapaxes(0, 1)
+    assert np.all(red - change == 4) and np.all(deviation == 9)
+    spreads = red.std(axis=(1, 2))
+    assert 0.25 < (spreads > 0).mean() < 0.4 and 11 < spreads.max() < 13
+
+
 @pytest.mark.parametrize(("videos", "expected"), [(1, 0.75), (3, 0.075)])
 def test_penalty_worked_by_hand(videos, expected):
     # 24 spikes over 16 pixels, at 0.5 each; a tenth of that for several videos.

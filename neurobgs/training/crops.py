@@ -1,5 +1,6 @@
 """Batches of crops, drawn toward the foreground and the places the network gets wrong."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -9,10 +10,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from neurobgs.datasets.clip import IGNORE
+from neurobgs.graph import Planes
+from neurobgs.inference.host import COLOURS
+from neurobgs.training.disturbances import add_noise, take_background
 from neurobgs.training.examples import Examples
 from neurobgs.training.recipe import Section
 
 CELL = 16
+NOISY_SHARE = 1 / 3
 
 
 class Batches(Section, frozen=True, kw_only=True):
@@ -28,11 +33,16 @@ class Batches(Section, frozen=True, kw_only=True):
     """Half the crops are enlarged or reduced, by up to this factor."""
     contrast: float = 1.0
     """Each crop's planes are multiplied or divided by up to this factor."""
+    noise: float = 0.0
+    """A third of the crops get Gaussian noise, with a deviation of up to this many levels."""
+    stale: float = 0.0
+    """The share whose change is taken from the background of another moment of the video."""
 
     def __post_init__(self) -> None:
         self.require(1, 4096, "size")
         self.require(0, 4096, "crop")
-        self.require(0, 1, "foreground")
+        self.require(0, 1, "foreground", "stale")
+        self.require(0, 128, "noise")
         self.require(0, 1 - self.foreground + 1e-9, "hard")
         self.require(1, 4, "zoom", "contrast")
 
@@ -69,9 +79,11 @@ class Crops(nn.Module):
 
     mistakes: Tensor
 
-    def __init__(self, examples: Examples, batches: Batches, multiple: int) -> None:
+    def __init__(
+        self, examples: Examples, batches: Batches, multiple: int, planes: Sequence[str] = COLOURS
+    ) -> None:
         super().__init__()
-        self.examples, self.batches = examples, batches
+        self.examples, self.batches, self.names = examples, batches, list(planes)
         sizes = np.array([label.shape for label in examples.labels])
         self.sizes = sizes
         size = np.minimum(sizes.max(0), batches.crop or np.inf).astype(int)
@@ -103,6 +115,7 @@ class Crops(nn.Module):
             filled = np.s_[: label.shape[0], : label.shape[1]]
             labels[slot, *filled] = label
             planes[slot, :, *filled] = place.cut(self.examples.planes[place.example])
+            self._disturb(planes[slot, :, *filled], place, rng)
         device = self.mistakes.device
         inputs = torch.from_numpy(planes).to(
             device, torch.float32, memory_format=torch.channels_last
@@ -111,6 +124,15 @@ class Crops(nn.Module):
             gains = batches.contrast ** rng.uniform(-1, 1, (count, 1, 1, 1))
             inputs.mul_(torch.from_numpy(gains).to(inputs)).round_().clamp_(-128, 127)
         return inputs, torch.from_numpy(labels).to(device)
+
+    def _disturb(self, crop: Planes, place: _Place, rng: np.random.Generator) -> None:
+        if self.batches.stale and rng.random() < self.batches.stale:
+            video = self.examples.video_of(place.example)
+            other = self.examples.planes[rng.integers(video.start, video.stop)]
+            if other.shape == self.examples.planes[place.example].shape:
+                take_background(crop, place.cut(other), self.names)
+        if self.batches.noise and rng.random() < NOISY_SHARE:
+            add_noise(crop, self.names, rng.uniform(0, self.batches.noise), rng)
 
     def _choose_places(self, rng: np.random.Generator) -> list[_Place]:
         batches, count = self.batches, self.batches.size

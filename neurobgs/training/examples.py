@@ -1,6 +1,7 @@
 """Training frames as the network will see them: planes and labels at the working size."""
 
 import zlib
+from bisect import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
@@ -31,10 +32,15 @@ class Examples:
     background: Arrays = field(default_factory=dict)
     """The starting state that the planes were made from."""
     trained_on: Arrays = field(default_factory=dict)
-    videos: int = 1
+    video_starts: list[int] = field(default_factory=lambda: [0])
+    """Where each video's examples begin."""
 
     def __len__(self) -> int:
         return len(self.planes)
+
+    def video_of(self, example: int) -> range:
+        video = bisect(self.video_starts, example)
+        return range(*[*self.video_starts, len(self)][video - 1 : video + 1])
 
     def checksum(self) -> int:
         total = 0
@@ -48,7 +54,7 @@ def collect_examples(
 ) -> Examples:
     """Run the host step over each clip in order, as inference will, keeping the training frames."""
     used = [(clip, frames) for clip, frames in zip(clips, training, strict=True) if frames]
-    examples, recorder = Examples(videos=len(used)), Recorder()
+    examples, recorder = Examples(video_starts=[]), Recorder()
     if len(clips) == 1 and used:
         examples.background = scene_background(*used[0], preprocessing)
     thinning = -(-sum(map(len, training)) // MAX_EXAMPLES)
@@ -56,6 +62,7 @@ def collect_examples(
     with tqdm(total=length, desc="reading", unit="frame", disable=None, leave=False) as progress:
         for clip, frames in used:
             host = Host(preprocessing, examples.background, clip.fps)
+            examples.video_starts.append(len(examples))
             trained, kept = set(frames), set(frames[::thinning])
             for frame in islice(clip.frames(), max(frames) + 1):
                 recorder.add(clip, frame, frame.index in trained)

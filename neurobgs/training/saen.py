@@ -97,8 +97,10 @@ class Trainee(driver.Trainee):
             driver.load_weights(self.network, start.weights)
         elif recipe.network.silent:
             _start_as_change_detector(self.network)
-        self.crops = Crops(examples, recipe.batches, recipe.topology.multiple)
-        self.penalty = Penalty(recipe.loss, recipe.topology, self.total_steps, examples.videos)
+        self.crops = Crops(examples, recipe.batches, recipe.topology.multiple, recipe.input.planes)
+        self.penalty = Penalty(
+            recipe.loss, recipe.topology, self.total_steps, len(examples.video_starts)
+        )
         if recipe.loss.energy_budget and kind == "saen":
             self._check_budget_is_possible()
 
