@@ -13,7 +13,7 @@ import pytest
 from graphs import random_graph, random_planes, random_topology
 
 from neurobgs import UserError
-from neurobgs.engine import crew, kernels, records, reference, vectors
+from neurobgs.engine import crew, kernels, neurons, records, reference, synapses, vectors
 from neurobgs.engine.engine import Engine
 from neurobgs.graph import Graph, Layer, unpack_train
 from neurobgs.topology import INPUT, LayerSpec, Topology
@@ -22,6 +22,7 @@ from neurobgs.topology import INPUT, LayerSpec, Topology
 @pytest.fixture(autouse=True)
 def threads_even_for_small_frames(monkeypatch):
     monkeypatch.setattr(crew, "UPDATES_A_THREAD", 1)
+    monkeypatch.setattr(crew, "LONGEST_ALONE", 2)
 
 
 def chain(steps, *layers):
@@ -176,7 +177,7 @@ def test_engines_in_threads_give_what_they_give_alone():
 
 
 def test_cached_kernels_cannot_outlive_an_edit_to_what_they_include():
-    included = inspect.getsource(vectors) + inspect.getsource(records)
+    included = "".join(map(inspect.getsource, (vectors, records, synapses, neurons)))
     assert zlib.crc32(included.encode()) == kernels.CHECKSUM
 
 

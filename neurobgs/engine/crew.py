@@ -18,6 +18,8 @@ TASKS_A_THREAD = 3
 PATIENCE = 20_000
 """Looks for a task before a thread sleeps: a few tenths of a millisecond."""
 NAP_SECONDS = 1e-5
+LONGEST_ALONE = 256
+"""Frames. On a busy machine helpers only get in the way, so they are tried ever more rarely."""
 SPIKE_ROOM = 16
 """Room is made for one in this many of the possible spikes, and grown if a frame has more."""
 
@@ -25,13 +27,14 @@ SPIKE_ROOM = 16
 class _Worker:
     def __init__(self, plan: Plan) -> None:
         self.record, self._scratch = np.zeros(1, WORKER), aligned(plan.scratch_bytes)
-        self.record["scratch"], self.record["frame"] = self._scratch.ctypes.data, -1
+        self.fields = self.record[0]
+        self.fields["scratch"], self.fields["frame"] = self._scratch.ctypes.data, -1
         self.helping: Future[None] | None = None
 
     def make_room(self, size: int) -> None:
         self._spikes = np.empty(size, np.uint8)
-        self.record["first_spike"] = self._spikes.ctypes.data
-        self.record["spikes_end"] = self._spikes.ctypes.data + size
+        self.fields["first_spike"] = self._spikes.ctypes.data
+        self.fields["spikes_end"] = self._spikes.ctypes.data + size
 
 
 class Crew:
@@ -47,27 +50,43 @@ class Crew:
         self._workers = [_Worker(plan) for _ in range(threads)]
         self._make_room(int(plan.stages["most_spikes"].max()) + 4 * updates // SPIKE_ROOM)
         self._in_use: tuple[NDArray, ...] = ()
+        self._alone_for, self._next_alone = 0, 1.0
 
     def run(self, planes: Planes, logits: NDArray[np.int32]) -> None:
         leader, *helpers = self._workers
         if self._in_use:  # The last frame was interrupted, and helpers may still be in it.
-            self._work(leader, False)
+            self._work(leader)
         self._in_use = planes, logits
         kernels.open_frame(self.plan.frames, self._counts, len(self._tasks), planes, logits)
-        for helper in helpers:
-            if helper.helping is None or helper.helping.done():
-                helper.helping = self._pool.submit(self._work, helper, True)
-        self._work(leader, False)
+        if helpers and self._alone_for <= 0:
+            self._work_with(leader, helpers)
+        else:
+            self._alone_for -= 1
+            self._work(leader)
         self._in_use = ()
         if self.plan.frames[0]["overflowed"]:
             self._make_room(4 * self._room)
             self.run(planes, logits)
 
-    def _work(self, worker: _Worker, lingers: bool) -> None:
-        plan, tasks = self.plan, self._tasks
-        while not kernels.work(
-            plan.stages, plan.frames, tasks, worker.record, self._counts, PATIENCE, lingers
-        ):
+    def _work_with(self, leader: _Worker, helpers: list[_Worker]) -> None:
+        for helper in helpers:
+            helper.fields["lingers"] = True
+            if helper.helping is None or helper.helping.done():
+                helper.helping = self._pool.submit(self._work, helper)
+        began, used = time.perf_counter(), time.thread_time()
+        self._work(leader)
+        held_up = time.perf_counter() - began > 1.3 * (time.thread_time() - used)
+        if held_up or leader.fields["tasks_done"] > 0.9 * len(self._tasks):
+            self._alone_for = int(self._next_alone) - 1
+            self._next_alone = min(2 * self._next_alone, LONGEST_ALONE)
+            for helper in helpers:
+                helper.fields["lingers"] = self._alone_for == 0
+        else:
+            self._next_alone = max(0.9 * self._next_alone, 1.0)
+
+    def _work(self, worker: _Worker) -> None:
+        shared = self.plan.stages, self.plan.frames, self._tasks
+        while not kernels.work(*shared, worker.record, self._counts, PATIENCE):
             time.sleep(NAP_SECONDS)  # The thread that is waited for may need this core.
 
     def _make_room(self, size: int) -> None:

@@ -5,10 +5,15 @@ Each row of a layer has an entry of int64s: the addresses where its spikes begin
 for each pixel that has any.
 """
 
+from typing import Any
+
 import numpy as np
 
 CHANNEL_BITS = 12
+CHANNEL_MASK = 2**CHANNEL_BITS - 1
 ENTRY_HEAD = 16
+
+Record = Any
 
 
 def _record(*names: str) -> np.dtype:
@@ -38,4 +43,4 @@ FRAME = _record(
 )
 TASK = _record("stage top bottom rank")
 """Rows of one stage. `rank` counts that stage's tasks before it."""
-WORKER = _record("scratch first_spike next_spike spikes_end frame")
+WORKER = _record("scratch first_spike next_spike spikes_end frame tasks_done lingers")

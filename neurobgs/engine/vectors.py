@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
@@ -18,6 +18,12 @@ TILE = 8
 """The pixels for which the first layer loads each weight once."""
 I16, I32, I64 = (ir.IntType(bits) for bits in (16, 32, 64))
 BLOCK = ir.VectorType(I32, LANES)
+
+# With Numba's reference counting off, passing arrays around costs nothing; no kernel allocates.
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+kernel = njit(cache=True, nogil=True, **_OPTIONS)
+part = njit(no_cpython_wrapper=True, **_OPTIONS)
+inlined = njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)
 
 
 class Registers(types.Type):

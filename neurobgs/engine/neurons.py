@@ -1,0 +1,128 @@
+"""What a row's currents become: spikes, or in the readout logits. It leaves the currents zero."""
+
+from typing import Any
+
+from numba import int32, int64, uint16, uint32
+
+from neurobgs.engine import vectors as simd
+from neurobgs.engine.records import CHANNEL_BITS, ENTRY_HEAD, Record
+from neurobgs.engine.vectors import LANES, LINE, at, inlined, part
+
+
+@inlined
+def _take(address: int, dtype: Any) -> Any:
+    block = simd.load_block(address, dtype)
+    simd.store_block(simd.filled(0), address, dtype)
+    return block
+
+
+@inlined
+def _block_bytes(dtype: Any) -> int:
+    return LINE if dtype(2**16) else LINE // 2  # In int16 it wraps to 0.
+
+
+@part
+def _pool(stage: Record, currents: int, left: int, right: int, steps: int, dtype: Any) -> None:
+    """Gather each pool's largest currents in its first cell."""
+    pool, pixel, pool_row, size = stage.pool, stage.pixel, stage.pool_row, _block_bytes(dtype)
+    for step in range(steps):
+        for x in range(left, right):
+            first = currents + step * stage.step_row + x * pool * pixel
+            for down in range(pool):
+                for across in range(0 if down else 1, pool):
+                    cell = first + down * pool_row + across * pixel
+                    for block in range(stage.blocks):
+                        best = simd.load_block(first + block * size, dtype)
+                        best = simd.larger(best, _take(cell + block * size, dtype))
+                        simd.store_block(best, first + block * size, dtype)
+
+
+@inlined
+def _fire(
+    stage: Record, scratch: int, left: int, right: int, entry: int, held: bool, dtype: Any
+) -> None:
+    """Integrate and fire through all the steps, adding the spikes to the row's."""
+    currents = scratch + stage.currents + stage.origin
+    if stage.pool > 1:
+        _pool(stage, currents, left, right, 1 if held else stage.steps, dtype)
+    steps, step_row, pixel = stage.steps, stage.step_row, stage.pixel * stage.pool
+    blocks, biases, size = stage.blocks, stage.bias, _block_bytes(dtype)
+    threshold, reset = simd.filled(stage.threshold), simd.filled(-stage.threshold)
+    initial, spiked = simd.filled(stage.initial), at(entry + ENTRY_HEAD, int64)
+    first = end = scratch + stage.neurons
+    to_trains = stage.trains - stage.neurons
+    for x in range(left, right):
+        fired = 0
+        for block in range(blocks):
+            place = currents + x * pixel + block * size
+            current = bias = simd.load_block(biases + block * LINE, int32)
+            if held:
+                current = simd.plus(bias, simd.load_block(place, dtype))
+            membrane, trains, step_bit = initial, simd.filled(0), simd.filled(1)
+            for step in range(steps):
+                if not held:
+                    current = simd.plus(bias, _take(place + step * step_row, dtype))
+                membrane = simd.plus(membrane, current)
+                trains = simd.plus_if_reached(trains, step_bit, membrane, threshold)
+                membrane = simd.plus_if_reached(membrane, reset, membrane, threshold)
+                step_bit = simd.plus(step_bit, step_bit)
+            lanes = simd.nonzero_lanes(trains)
+            neurons = simd.numbered((x * steps << CHANNEL_BITS) + block * LANES, 1)
+            simd.store_packed(trains, lanes, end + to_trains)
+            end, fired = simd.store_packed(neurons, lanes, end), fired | lanes
+        spiked[x >> 6] |= int64(fired != 0) << (x & 63)
+    _list_spikes(first, first + to_trains, (end - first) >> 2, steps, entry)
+
+
+@part
+def _list_spikes(neurons: int, trains: int, count: int, steps: int, entry: int) -> None:
+    """Make a spike of each bit of the trains of the neurons that fired."""
+    end = at(entry, int64)[1]
+    for first in range(0, steps, LANES):
+        slots = simd.numbered(first << CHANNEL_BITS, 1 << CHANNEL_BITS)
+        for index in range(count):
+            spikes = simd.plus(slots, simd.filled(at(neurons, uint32)[index]))
+            end = simd.store_packed(spikes, at(trains + first // 8, uint16)[2 * index], end)
+    at(entry, int64)[1] = end
+
+
+@part
+def _read_out(stage: Record, frame: Record, scratch: int, left: int, right: int, y: int) -> None:
+    """Move the currents, which all the steps have added to, into the logits."""
+    currents, biases, pixel = scratch + stage.currents + stage.origin, stage.bias, stage.pixel
+    pieces, count, across = at(frame.pieces, int64), frame.piece_count, frame.cell_row
+    logits = frame.logits + y * frame.logit_band
+    for piece in range(0, 3 * count, 3):
+        block, lanes, offset = pieces[piece], pieces[piece + 1], pieces[piece + 2]
+        bias = simd.load_block(biases + block, int32)
+        for x in range(left, right):
+            sums = simd.plus(bias, simd.load_block(currents + x * pixel + block, int32))
+            simd.store_lanes(sums, lanes, logits + offset + x * across)
+    for place in range(currents + left * pixel, currents + right * pixel, LINE):
+        simd.store_block(simd.filled(0), place, int32)
+
+
+@part
+def respond(stage: Record, frame: Record, scratch: int, y: int, dtype: Any) -> None:
+    """Fire or read out each run of pixels that the marked columns reach, and clear the marks."""
+    marks = at(scratch, int64)
+    entry, is_first, done = stage.entries + y * stage.entry, stage.source_count == 0, 0
+    columns = stage.width * stage.pool if is_first else stage.input_width
+    for word in range((columns + 63) >> 6):
+        bits, marks[word] = marks[word] if stage.rests else -1, 0
+        while bits:
+            carried = bits + (bits & -bits)  # The carry clears the lowest run of ones.
+            first = 64 * word + simd.lowest_bit(bits)
+            last = 64 * word + simd.lowest_bit(carried) - 1
+            bits &= carried
+            if not is_first:
+                first = (first * stage.up + stage.padding - stage.kernel) // stage.down + 1
+                last = (last * stage.up + stage.padding) // stage.down
+            left, right = max(first // stage.pool, done), min(last // stage.pool + 1, stage.width)
+            done = max(done, right)
+            if is_first:
+                _fire(stage, scratch, left, right, entry, True, dtype)
+            elif stage.entries:
+                _fire(stage, scratch, left, right, entry, False, dtype)
+            else:
+                _read_out(stage, frame, scratch, left, right, y)
