@@ -17,6 +17,16 @@ Kind = Literal["saen", "aen", "mbs"]
 Arrays = dict[str, NDArray]
 
 
+def checked_size(size: int | Size) -> int | Size:
+    """A caller's working size, which may be a list or hold NumPy's numbers."""
+    sides = np.ravel(size).astype(int).tolist()
+    if len(sides) not in (1, 2):
+        raise UserError(f"The working size is one number, or a height and a width; not {size}.")
+    if not all(MIN_SIDE <= side <= MAX_SIDE for side in sides):
+        raise UserError(f"The working size must be {MIN_SIDE} to {MAX_SIDE} pixels a side")
+    return sides[0] if len(sides) == 1 else (sides[0], sides[1])
+
+
 class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
     """Which planes a network reads, and at what working size.
 
@@ -29,18 +39,11 @@ class Preprocessing(Struct, frozen=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         # Not a msgspec constraint: one on this union crashes its garbage collection (0.23).
-        sides = self.size if isinstance(self.size, tuple) else (self.size,)
-        if not all(MIN_SIDE <= side <= MAX_SIDE for side in sides):
-            raise UserError(f"The working size must be {MIN_SIDE} to {MAX_SIDE} pixels a side")
+        checked_size(self.size)
 
     def at(self, size: int | Size | None) -> "Preprocessing":
-        """The same planes at a caller's size, which may be a list or hold NumPy's numbers."""
-        match np.ravel(self.size if size is None else size).astype(int).tolist():
-            case [side]:
-                return Preprocessing(self.planes, side)
-            case [height, width]:
-                return Preprocessing(self.planes, (height, width))
-        raise UserError(f"The working size is one number, or a height and a width; not {size}.")
+        """The same planes at a caller's size."""
+        return self if size is None else Preprocessing(self.planes, checked_size(size))
 
     def working_size(self, frame: Size) -> Size:
         if isinstance(self.size, tuple):

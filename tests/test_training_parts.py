@@ -144,3 +144,8 @@ def test_penalty_worked_by_hand(videos, expected):
     charge = penalty.Penalty(terms, preset_recipe("lean").topology, 10, videos)
     counts, labels = {"conv1": torch.full((1, 3, 2, 2), 2.0)}, torch.zeros(1, 4, 4)
     assert charge(torch.tensor(0.0), counts, labels).item() == pytest.approx(expected)
+
+
+def test_a_bad_size_is_not_blamed_on_the_recipe(train):
+    with pytest.raises(neurobgs.UserError, match="^The working size must be"):
+        train({}, size=3)

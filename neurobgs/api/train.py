@@ -23,7 +23,7 @@ from neurobgs.errors import UserError
 from neurobgs.evaluation.metrics import Counts
 from neurobgs.files import PathLike, check_output
 from neurobgs.inference.backends import margin, open_backend
-from neurobgs.model import Kind, Model
+from neurobgs.model import Kind, Model, checked_size
 from neurobgs.modelfile import ModelLike, check_network_size, load_model, save_model
 from neurobgs.ranks import rank, ranks
 from neurobgs.topology import Size
@@ -222,7 +222,7 @@ def _option_table(
         raise UserError("Only a spiking model has an energy budget. Leave out --energy-budget.")
     return {
         "network": network,
-        "input": {} if size is None else {"size": size},
+        "input": {} if size is None else {"size": checked_size(size)},
         "loss": {} if budget is None else {"energy_budget": budget},
     }
 
