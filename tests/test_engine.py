@@ -22,6 +22,7 @@ from neurobgs.topology import INPUT, LayerSpec, Topology
 @pytest.fixture(autouse=True)
 def threads_even_for_small_frames(monkeypatch):
     monkeypatch.setattr(crew, "UPDATES_A_THREAD", 1)
+    monkeypatch.setattr(crew, "TRIAL_FRAMES", 2)
     monkeypatch.setattr(crew, "LONGEST_ALONE", 2)
 
 

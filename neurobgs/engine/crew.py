@@ -18,8 +18,9 @@ TASKS_A_THREAD = 3
 PATIENCE = 20_000
 """Looks for a task before a thread sleeps: a few tenths of a millisecond."""
 NAP_SECONDS = 1e-5
-LONGEST_ALONE = 256
-"""Frames. On a busy machine helpers only get in the way, so they are tried ever more rarely."""
+TRIAL_FRAMES = 32
+LONGEST_ALONE = 2048
+"""On a busy machine helpers only get in the way, so they are tried ever more rarely."""
 SPIKE_ROOM = 16
 """Room is made for one in this many of the possible spikes, and grown if a frame has more."""
 
@@ -50,7 +51,8 @@ class Crew:
         self._workers = [_Worker(plan) for _ in range(threads)]
         self._make_room(int(plan.stages["most_spikes"].max()) + 4 * updates // SPIKE_ROOM)
         self._in_use: tuple[NDArray, ...] = ()
-        self._alone_for, self._next_alone = 0, 1.0
+        self._hindered: list[bool] = []
+        self._alone_for, self._last_alone = 0, 0
 
     def run(self, planes: Planes, logits: NDArray[np.int32]) -> None:
         leader, *helpers = self._workers
@@ -76,13 +78,13 @@ class Crew:
         began, used = time.perf_counter(), time.thread_time()
         self._work(leader)
         held_up = time.perf_counter() - began > 1.3 * (time.thread_time() - used)
-        if held_up or leader.fields["tasks_done"] > 0.9 * len(self._tasks):
-            self._alone_for = int(self._next_alone) - 1
-            self._next_alone = min(2 * self._next_alone, LONGEST_ALONE)
+        self._hindered.append(held_up or leader.fields["tasks_done"] > 0.9 * len(self._tasks))
+        if len(self._hindered) == TRIAL_FRAMES:
+            longer = min(4 * self._last_alone or 2 * TRIAL_FRAMES, LONGEST_ALONE)
+            self._alone_for = self._last_alone = longer * (sum(self._hindered) > TRIAL_FRAMES / 2)
+            self._hindered.clear()
             for helper in helpers:
-                helper.fields["lingers"] = self._alone_for == 0
-        else:
-            self._next_alone = max(0.9 * self._next_alone, 1.0)
+                helper.fields["lingers"] = not self._alone_for
 
     def _work(self, worker: _Worker) -> None:
         shared = self.plan.stages, self.plan.frames, self._tasks

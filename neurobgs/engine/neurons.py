@@ -39,17 +39,17 @@ def _pool(stage: Record, currents: int, left: int, right: int, steps: int, dtype
 
 @inlined
 def _fire(
-    stage: Record, scratch: int, left: int, right: int, entry: int, held: bool, dtype: Any
+    stage: Record, scratch: int, run: Any, entry: int, held: bool, summed: bool, dtype: Any
 ) -> None:
     """Integrate and fire through all the steps, adding the spikes to the row's."""
-    currents = scratch + stage.currents + stage.origin
+    (left, right), currents = run, scratch + stage.currents + stage.origin
     if stage.pool > 1:
         _pool(stage, currents, left, right, 1 if held else stage.steps, dtype)
     steps, step_row, pixel = stage.steps, stage.step_row, stage.pixel * stage.pool
     blocks, biases, size = stage.blocks, stage.bias, _block_bytes(dtype)
     threshold, reset = simd.filled(stage.threshold), simd.filled(-stage.threshold)
     initial, spiked = simd.filled(stage.initial), at(entry + ENTRY_HEAD, int64)
-    first = end = scratch + stage.neurons
+    first = end = at(entry, int64)[1] if summed else scratch + stage.neurons
     to_trains = stage.trains - stage.neurons
     for x in range(left, right):
         fired = 0
@@ -58,20 +58,27 @@ def _fire(
             current = bias = simd.load_block(biases + block * LINE, int32)
             if held:
                 current = simd.plus(bias, simd.load_block(place, dtype))
-            membrane, trains, step_bit = initial, simd.filled(0), simd.filled(1)
+            membrane, trains = initial, simd.filled(0)
+            mark = simd.filled(1 << CHANNEL_BITS if summed else 1)
             for step in range(steps):
                 if not held:
                     current = simd.plus(bias, _take(place + step * step_row, dtype))
                 membrane = simd.plus(membrane, current)
-                trains = simd.plus_if_reached(trains, step_bit, membrane, threshold)
+                trains = simd.plus_if_reached(trains, mark, membrane, threshold)
                 membrane = simd.plus_if_reached(membrane, reset, membrane, threshold)
-                step_bit = simd.plus(step_bit, step_bit)
+                mark = mark if summed else simd.plus(mark, mark)
             lanes = simd.nonzero_lanes(trains)
-            neurons = simd.numbered((x * steps << CHANNEL_BITS) + block * LANES, 1)
-            simd.store_packed(trains, lanes, end + to_trains)
+            neurons = simd.numbered(((x * steps - summed) << CHANNEL_BITS) + block * LANES, 1)
+            if summed:
+                neurons = simd.plus(neurons, trains)
+            else:
+                simd.store_packed(trains, lanes, end + to_trains)
             end, fired = simd.store_packed(neurons, lanes, end), fired | lanes
         spiked[x >> 6] |= int64(fired != 0) << (x & 63)
-    _list_spikes(first, first + to_trains, (end - first) >> 2, steps, entry)
+    if summed:
+        at(entry, int64)[1] = end
+    else:
+        _list_spikes(first, first + to_trains, (end - first) >> 2, steps, entry)
 
 
 @part
@@ -121,8 +128,10 @@ def respond(stage: Record, frame: Record, scratch: int, y: int, dtype: Any) -> N
             left, right = max(first // stage.pool, done), min(last // stage.pool + 1, stage.width)
             done = max(done, right)
             if is_first:
-                _fire(stage, scratch, left, right, entry, True, dtype)
+                _fire(stage, scratch, (left, right), entry, True, False, dtype)
+            elif stage.summed:
+                _fire(stage, scratch, (left, right), entry, False, True, dtype)
             elif stage.entries:
-                _fire(stage, scratch, left, right, entry, False, dtype)
+                _fire(stage, scratch, (left, right), entry, False, False, dtype)
             else:
                 _read_out(stage, frame, scratch, left, right, y)

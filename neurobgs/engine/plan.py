@@ -9,7 +9,7 @@ from neurobgs.engine.records import CHANNEL_BITS, ENTRY_HEAD, FRAME, STAGE
 from neurobgs.engine.vectors import LANES, LINE, TILE
 from neurobgs.errors import UserError
 from neurobgs.graph import Graph, Layer
-from neurobgs.topology import INPUT, Size
+from neurobgs.topology import INPUT, Size, Topology
 
 MAX_NEURONS = 2**31
 MAX_OFFSET = 2**31
@@ -28,7 +28,7 @@ class Convolution(NamedTuple):
 class Plan:
     """The records hold raw addresses, so the plan keeps every array that they point to."""
 
-    def __init__(self, graph: Graph, size: Size) -> None:
+    def __init__(self, graph: Graph, size: Size, keeps_trains: bool) -> None:
         self.graph, self.size, self.sizes = graph, size, graph.topology.sizes(size)
         self.neurons = sum(
             spec.channels * self.sizes[spec.name][0] * self.sizes[spec.name][1]
@@ -39,6 +39,7 @@ class Plan:
         self.stages, self.frames = np.zeros(len(graph.layers), STAGE), np.zeros(1, FRAME)
         self.scratch_bytes = 0
         self._arrays: list[NDArray] = []
+        self._summed = () if keeps_trains else _only_read_out(graph.topology)
         self._named = {layer.spec.name: self.stages[at] for at, layer in enumerate(graph.layers)}
         self._scratch(self.sizes[INPUT][1] // 8 + 16)  # The marks: a bit a column.
         row = max(spec.channels * self.sizes[spec.name][1] for spec in graph.topology.layers)
@@ -69,6 +70,7 @@ class Plan:
                 threshold=layer.threshold,
                 initial=layer.initial,
                 rests=layer.initial + steps * int(layer.bias.max()) < layer.threshold,
+                summed=spec.name in self._summed,
                 entries=self._keep(np.zeros(height * entry, np.uint8)),
                 entry=entry,
                 most_spikes=4 * width * steps * spec.channels + LINE,
@@ -133,6 +135,10 @@ class Plan:
             start = (taps - 1 - column // down) * pixel // dtype.itemsize
             rows[:, column % down, :, start : start + channels] = weight[:, column]
 
+        counts = np.arange(1, steps + 1, dtype=dtype)
+        if is_readout and self._summed:
+            rows = rows * counts[:, None, None]
+
         first, phase = np.divmod(np.arange(stage["input_width"]) * up + padding, down)
         first -= padding // down
         origin = (taps - 1 - padding // down) * pixel
@@ -145,7 +151,8 @@ class Plan:
             raise layer.spec.error("is too large for the engine. Use a smaller --size")
         slots = np.empty((len(first), steps, 2), np.uint32)
         slots[..., 0] = first[:, None] * pixel + np.arange(steps) % step_rows * step_row
-        slots[..., 1] = phase[:, None] * inputs * weight_row
+        table = counts - 1 if is_readout and self._summed else phase[:, None]
+        slots[..., 1] = table * inputs * weight_row
         sources, earlier = [], 0
         for name in layer.spec.inputs:
             sources.append([self._named[name]["entries"], self._named[name]["entry"], earlier])
@@ -203,6 +210,13 @@ def aligned(size: int) -> NDArray[np.uint8]:
     """Zeros that start on a cache line, so that no vector straddles two."""
     room = np.zeros(size + LINE, np.uint8)
     return room[-room.ctypes.data % LINE :][:size]
+
+
+def _only_read_out(topology: Topology) -> tuple[str, ...]:
+    """The readout's inputs, unless one is the first layer or feeds another."""
+    *others, readout = topology.layers
+    taken = {others[0].name, *(name for layer in others for name in layer.inputs)}
+    return readout.inputs if taken.isdisjoint(readout.inputs) else ()
 
 
 def _as_convolution(layer: Layer) -> Convolution:

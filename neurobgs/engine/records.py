@@ -1,6 +1,9 @@
 """The records through which the plan, the threads and the kernels speak. Sizes are in bytes.
 
 A spike is a uint32: its slot (x · steps + step), shifted left by `CHANNEL_BITS`, plus its channel.
+The readout needs only counts, so a `summed` layer gives one for each neuron that fired, with its
+count less one in place of the step.
+
 Each row of a layer has an entry of int64s: the addresses where its spikes begin and end, then a bit
 for each pixel that has any.
 """
@@ -29,7 +32,7 @@ STAGE = _record(
     # Currents [row of the pool, step, x, channel] at `currents` in a thread's scratch.
     "currents origin pixel step_row pool_row",
     # The neurons. `rests` if none can fire with no input, so that quiet pixels are skipped.
-    "blocks bias threshold initial steps rests entries entry most_spikes",
+    "blocks bias threshold initial steps rests summed entries entry most_spikes",
     # In scratch, the neurons of a row that fired, and their trains: a bit a step.
     "neurons trains",
 )
