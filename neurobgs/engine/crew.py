@@ -13,7 +13,7 @@ from neurobgs.graph import Planes
 
 UPDATES_A_THREAD = 1_000_000
 """A thread costs more than it saves unless a frame has this many neuron steps for it."""
-TASKS_A_THREAD = 3
+TASKS_A_THREAD = 6
 """In each stage. More would even out busy and quiet rows, at the cost of more meetings."""
 PATIENCE = 20_000
 """Looks for a task before a thread sleeps: a few tenths of a millisecond."""

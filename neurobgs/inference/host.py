@@ -67,8 +67,7 @@ class Host:
     def mask(self, margin: NDArray, size: Size, level: float = 0.0) -> Image:
         """255 where the log-odds, enlarged to `size` so that edges are smooth, exceed `level`."""
         if margin.shape == size:
-            above = np.greater(margin, level if margin.dtype.kind == "f" else math.floor(level))
-            return np.negative(above.view(np.uint8), out=above.view(np.uint8))
+            return cv2.compare(margin, level, cv2.CMP_GT)
         mask = np.empty(size, np.uint8)
         widened = cv2.resize(margin.astype(np.float32, copy=False), (size[1], len(margin)))
         _blend_rows_above(widened, np.float32(level), mask)
