@@ -147,5 +147,5 @@ def test_penalty_worked_by_hand(videos, expected):
 
 
 def test_a_bad_size_is_not_blamed_on_the_recipe(train):
-    with pytest.raises(neurobgs.UserError, match="^The working size must be"):
+    with pytest.raises(neurobgs.UserError, match=r"^The working size must be"):
         train({}, size=3)

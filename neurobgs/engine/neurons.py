@@ -22,12 +22,12 @@ def _block_bytes(dtype: Any) -> int:
 
 
 @part
-def _pool(stage: Record, currents: int, left: int, right: int, steps: int, dtype: Any) -> None:
+def _pool(stage: Record, currents: int, live: Any, count: int, steps: int, dtype: Any) -> None:
     """Gather each pool's largest currents in its first cell."""
     pool, pixel, pool_row, size = stage.pool, stage.pixel, stage.pool_row, _block_bytes(dtype)
     for step in range(steps):
-        for x in range(left, right):
-            first = currents + step * stage.step_row + x * pool * pixel
+        for index in range(count):
+            first = currents + step * stage.step_row + live[index] * pool * pixel
             for down in range(pool):
                 for across in range(0 if down else 1, pool):
                     cell = first + down * pool_row + across * pixel
@@ -39,20 +39,20 @@ def _pool(stage: Record, currents: int, left: int, right: int, steps: int, dtype
 
 @inlined
 def _fire(
-    stage: Record, scratch: int, run: Any, entry: int, held: bool, summed: bool, dtype: Any
+    stage: Record, scratch: int, count: int, entry: int, held: bool, summed: bool, dtype: Any
 ) -> None:
-    """Integrate and fire through all the steps, adding the spikes to the row's."""
-    (left, right), currents = run, scratch + stage.currents + stage.origin
+    """Integrate and fire the live pixels through all the steps, and list the row's spikes."""
+    live, currents = at(scratch + stage.live, int32), scratch + stage.currents + stage.origin
     if stage.pool > 1:
-        _pool(stage, currents, left, right, 1 if held else stage.steps, dtype)
+        _pool(stage, currents, live, count, 1 if held else stage.steps, dtype)
     steps, step_row, pixel = stage.steps, stage.step_row, stage.pixel * stage.pool
     blocks, biases, size = stage.blocks, stage.bias, _block_bytes(dtype)
     threshold, reset = simd.filled(stage.threshold), simd.filled(-stage.threshold)
     initial, spiked = simd.filled(stage.initial), at(entry + ENTRY_HEAD, int64)
     first = end = at(entry, int64)[1] if summed else scratch + stage.neurons
     to_trains = stage.trains - stage.neurons
-    for x in range(left, right):
-        fired = 0
+    for index in range(count):
+        x, fired = int64(live[index]), 0
         for block in range(blocks):
             place = currents + x * pixel + block * size
             current = bias = simd.load_block(biases + block * LINE, int32)
@@ -94,44 +94,50 @@ def _list_spikes(neurons: int, trains: int, count: int, steps: int, entry: int) 
 
 
 @part
-def _read_out(stage: Record, frame: Record, scratch: int, left: int, right: int, y: int) -> None:
-    """Move the currents, which all the steps have added to, into the logits."""
-    currents, biases, pixel = scratch + stage.currents + stage.origin, stage.bias, stage.pixel
-    pieces, count, across = at(frame.pieces, int64), frame.piece_count, frame.cell_row
+def _read_out(stage: Record, frame: Record, scratch: int, count: int, y: int) -> None:
+    """Move the live pixels' currents, which all the steps have added to, into the logits."""
+    live, currents = at(scratch + stage.live, int32), scratch + stage.currents + stage.origin
+    pieces, pixel, across = at(frame.pieces, int64), stage.pixel, frame.cell_row
     logits = frame.logits + y * frame.logit_band
-    for piece in range(0, 3 * count, 3):
+    for piece in range(0, 3 * frame.piece_count, 3):
         block, lanes, offset = pieces[piece], pieces[piece + 1], pieces[piece + 2]
-        bias = simd.load_block(biases + block, int32)
-        for x in range(left, right):
-            sums = simd.plus(bias, simd.load_block(currents + x * pixel + block, int32))
-            simd.store_lanes(sums, lanes, logits + offset + x * across)
-    for place in range(currents + left * pixel, currents + right * pixel, LINE):
-        simd.store_block(simd.filled(0), place, int32)
+        bias = simd.load_block(stage.bias + block, int32)
+        for index in range(count):
+            sums = simd.load_block(currents + live[index] * pixel + block, int32)
+            simd.store_lanes(simd.plus(bias, sums), lanes, logits + offset + live[index] * across)
+    for block in range(0, pixel, LINE):
+        for index in range(count):
+            simd.store_block(simd.filled(0), currents + live[index] * pixel + block, int32)
 
 
 @part
-def respond(stage: Record, frame: Record, scratch: int, y: int, dtype: Any) -> None:
-    """Fire or read out each run of pixels that the marked columns reach, and clear the marks."""
-    marks = at(scratch, int64)
-    entry, is_first, done = stage.entries + y * stage.entry, stage.source_count == 0, 0
-    columns = stage.width * stage.pool if is_first else stage.input_width
-    for word in range((columns + 63) >> 6):
+def _list_live(stage: Record, scratch: int) -> int:
+    """List the pixels that the marked columns reach, clear the marks, and give their number."""
+    marks, reach, live = at(scratch, int64), at(stage.reach, int32), scratch + stage.live
+    count = done = 0
+    for word in range(stage.mark_words):
         bits, marks[word] = marks[word] if stage.rests else -1, 0
         while bits:
             carried = bits + (bits & -bits)  # The carry clears the lowest run of ones.
             first = 64 * word + simd.lowest_bit(bits)
             last = 64 * word + simd.lowest_bit(carried) - 1
-            bits &= carried
-            if not is_first:
-                first = (first * stage.up + stage.padding - stage.kernel) // stage.down + 1
-                last = (last * stage.up + stage.padding) // stage.down
-            left, right = max(first // stage.pool, done), min(last // stage.pool + 1, stage.width)
-            done = max(done, right)
-            if is_first:
-                _fire(stage, scratch, (left, right), entry, True, False, dtype)
-            elif stage.summed:
-                _fire(stage, scratch, (left, right), entry, False, True, dtype)
-            elif stage.entries:
-                _fire(stage, scratch, (left, right), entry, False, False, dtype)
-            else:
-                _read_out(stage, frame, scratch, left, right, y)
+            left, done, bits = max(reach[2 * first], done), reach[2 * last + 1], bits & carried
+            while left < done:
+                simd.store_block(simd.numbered(left, 1), live + 4 * count, int32)
+                count, left = count + min(done - left, LANES), left + LANES
+    return count
+
+
+@part
+def respond(stage: Record, frame: Record, scratch: int, y: int, dtype: Any) -> None:
+    count, entry = _list_live(stage, scratch), stage.entries + y * stage.entry
+    if count == 0:
+        return
+    if stage.source_count == 0:
+        _fire(stage, scratch, count, entry, True, False, dtype)
+    elif stage.summed:
+        _fire(stage, scratch, count, entry, False, True, dtype)
+    elif stage.entries:
+        _fire(stage, scratch, count, entry, False, False, dtype)
+    else:
+        _read_out(stage, frame, scratch, count, y)

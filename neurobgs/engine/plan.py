@@ -9,7 +9,7 @@ from neurobgs.engine.records import CHANNEL_BITS, ENTRY_HEAD, FRAME, STAGE
 from neurobgs.engine.vectors import LANES, LINE, TILE
 from neurobgs.errors import UserError
 from neurobgs.graph import Graph, Layer
-from neurobgs.topology import INPUT, Size, Topology
+from neurobgs.topology import INPUT, MAX_KERNEL, Size, Topology
 
 MAX_NEURONS = 2**31
 MAX_OFFSET = 2**31
@@ -43,7 +43,8 @@ class Plan:
         self._named = {layer.spec.name: self.stages[at] for at, layer in enumerate(graph.layers)}
         self._scratch(self.sizes[INPUT][1] // 8 + 16)  # The marks: a bit a column.
         row = max(spec.channels * self.sizes[spec.name][1] for spec in graph.topology.layers)
-        self._fired = self._scratch(4 * row + LINE), self._scratch(4 * row + LINE)
+        for name in ("live", "neurons", "trains"):
+            self.stages[name] = self._scratch(4 * (row + MAX_KERNEL) + LINE)
         for layer in graph.layers:
             self._lay_out(layer)
 
@@ -74,8 +75,6 @@ class Plan:
                 entries=self._keep(np.zeros(height * entry, np.uint8)),
                 entry=entry,
                 most_spikes=4 * width * steps * spec.channels + LINE,
-                neurons=self._fired[0],
-                trains=self._fired[1],
             )
         _set(
             stage, height=height, width=width, input_height=input_size[0], input_width=input_size[1]
@@ -108,6 +107,7 @@ class Plan:
             pixel=pixel,
             pool_row=columns * pixel,
         )
+        self._set_reach(stage, columns, Convolution(convolution.weight[:1, :1], 1, 1, 0))
         least = -((layer.initial - layer.threshold) // self.graph.steps)  # That ever fires.
         _set(
             self.frames[0],
@@ -153,6 +153,7 @@ class Plan:
         slots[..., 0] = first[:, None] * pixel + np.arange(steps) % step_rows * step_row
         table = counts - 1 if is_readout and self._summed else phase[:, None]
         slots[..., 1] = table * inputs * weight_row
+        self._set_reach(stage, stage["input_width"], convolution)
         sources, earlier = [], 0
         for name in layer.spec.inputs:
             sources.append([self._named[name]["entries"], self._named[name]["entry"], earlier])
@@ -172,6 +173,14 @@ class Plan:
             step_row=step_row,
             pool_row=step_rows * step_row,
         )
+
+    def _set_reach(self, stage: np.void, columns: int, convolution: Convolution) -> None:
+        weight, up, down, padding = convolution
+        place = np.arange(_rounded(columns, 64)) * up + padding
+        first, last = (place - len(weight)) // down + 1, place // down
+        reach = np.stack([first // stage["pool"], last // stage["pool"] + 1], 1)
+        address = self._keep(reach.clip(0, stage["width"]), np.int32)
+        _set(stage, reach=address, mark_words=len(place) // 64)
 
     def _lay_out_logits(self, stage: np.void, layer: Layer, height: int, width: int) -> None:
         spec, resting = layer.spec, self.graph.steps * layer.bias

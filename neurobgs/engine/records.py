@@ -33,8 +33,11 @@ STAGE = _record(
     "currents origin pixel step_row pool_row",
     # The neurons. `rests` if none can fire with no input, so that quiet pixels are skipped.
     "blocks bias threshold initial steps rests summed entries entry most_spikes",
-    # In scratch, the neurons of a row that fired, and their trains: a bit a step.
-    "neurons trains",
+    # Scratch begins with a mark bit for each column that may make a neuron fire. `reach` gives the
+    # range of pixels that each column touches.
+    "mark_words reach",
+    # In scratch, for one row: those pixels, the neurons that fired, and their trains, a bit a step.
+    "live neurons trains",
 )
 FRAME = _record(
     "planes plane_count logits overflowed",

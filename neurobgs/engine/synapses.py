@@ -77,7 +77,7 @@ def receive(stage: Record, scratch: int, y: int, dtype: Any) -> None:
                 if entry[0] != entry[1]:
                     weights = stage.weights + tap * stage.kernel_row + sources[source + 2]
                     _add_spikes(stage, entry[0], entry[1], currents, weights, dtype)
-                    for word in range((stage.input_width + 63) >> 6):
+                    for word in range(stage.mark_words):
                         reached[word] |= entry[ENTRY_HEAD // 8 + word]
 
 

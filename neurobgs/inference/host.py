@@ -1,7 +1,5 @@
 """The host step that every back end shares: frame to planes, and log-odds to mask."""
 
-import math
-
 import cv2
 import numpy as np
 from numba import njit
