@@ -13,7 +13,7 @@ from neurobgs.engine.records import CHANNEL_BITS, CHANNEL_MASK, ENTRY_HEAD, Reco
 from neurobgs.engine.synapses import convolve, receive
 from neurobgs.engine.vectors import LINE, at, kernel, part
 
-CHECKSUM = 3955978479
+CHECKSUM = 474173942
 """Of the modules that are compiled into these kernels: Numba's cache watches only this file."""
 
 NEXT, DONE, LIMIT = 0, 2 * LINE, 4 * LINE

@@ -38,43 +38,70 @@ def _pool(stage: Record, currents: int, live: Any, count: int, steps: int, dtype
 
 
 @inlined
+def _stepped(neurons: Any, current: Any, mark: Any, threshold: int) -> Any:
+    """A block's membranes and trains one step later. Those that fire have `mark` added."""
+    membrane, limit = simd.plus(neurons[0], current), simd.filled(threshold)
+    return (
+        simd.plus_if_reached(membrane, simd.filled(-threshold), membrane, limit),
+        simd.plus_if_reached(neurons[1], mark, membrane, limit),
+    )
+
+
+@inlined
+def _note(trains: Any, lanes: int, first: int, end: int, to_trains: int, summed: bool) -> int:
+    """Store at `end` the neurons of these lanes, numbered from `first`, and their trains."""
+    if summed:
+        counted = simd.plus(simd.numbered(first - (1 << CHANNEL_BITS), 1), trains)
+        return simd.store_packed(counted, lanes, end)
+    simd.store_packed(trains, lanes, end + to_trains)
+    return simd.store_packed(simd.numbered(first, 1), lanes, end)
+
+
+@inlined
 def _fire(
     stage: Record, scratch: int, count: int, entry: int, held: bool, summed: bool, dtype: Any
 ) -> None:
-    """Integrate and fire the live pixels through all the steps, and list the row's spikes."""
+    """Integrate and fire the live pixels through all the steps, and list the row's spikes.
+
+    Each step waits for the one before, so two pixels go side by side.
+    """
     live, currents = at(scratch + stage.live, int32), scratch + stage.currents + stage.origin
     if stage.pool > 1:
         _pool(stage, currents, live, count, 1 if held else stage.steps, dtype)
     steps, step_row, pixel = stage.steps, stage.step_row, stage.pixel * stage.pool
-    blocks, biases, size = stage.blocks, stage.bias, _block_bytes(dtype)
-    threshold, reset = simd.filled(stage.threshold), simd.filled(-stage.threshold)
-    initial, spiked = simd.filled(stage.initial), at(entry + ENTRY_HEAD, int64)
+    threshold, biases, size = stage.threshold, stage.bias, _block_bytes(dtype)
+    fresh, spiked = (simd.filled(stage.initial), simd.filled(0)), at(entry + ENTRY_HEAD, int64)
     first = end = at(entry, int64)[1] if summed else scratch + stage.neurons
-    to_trains = stage.trains - stage.neurons
-    for index in range(count):
-        x, fired = int64(live[index]), 0
+    blocks, to_trains = stage.blocks, stage.trains - stage.neurons
+    for index in range(0, count, 2):
+        x, other = int64(live[index]), int64(live[min(index + 1, count - 1)])
+        fired = others_fired = 0
         for block in range(blocks):
-            place = currents + x * pixel + block * size
-            current = bias = simd.load_block(biases + block * LINE, int32)
+            here, there = (
+                currents + x * pixel + block * size,
+                currents + other * pixel + block * size,
+            )
+            one = two = fresh
+            a = b = bias = simd.load_block(biases + block * LINE, int32)
             if held:
-                current = simd.plus(bias, simd.load_block(place, dtype))
-            membrane, trains = initial, simd.filled(0)
+                a = simd.plus(bias, simd.load_block(here, dtype))
+                b = simd.plus(bias, simd.load_block(there, dtype))
             mark = simd.filled(1 << CHANNEL_BITS if summed else 1)
             for step in range(steps):
                 if not held:
-                    current = simd.plus(bias, _take(place + step * step_row, dtype))
-                membrane = simd.plus(membrane, current)
-                trains = simd.plus_if_reached(trains, mark, membrane, threshold)
-                membrane = simd.plus_if_reached(membrane, reset, membrane, threshold)
+                    a = simd.plus(bias, _take(here + step * step_row, dtype))
+                    b = simd.plus(bias, _take(there + step * step_row, dtype))
+                one, two = _stepped(one, a, mark, threshold), _stepped(two, b, mark, threshold)
                 mark = mark if summed else simd.plus(mark, mark)
-            lanes = simd.nonzero_lanes(trains)
-            neurons = simd.numbered(((x * steps - summed) << CHANNEL_BITS) + block * LANES, 1)
-            if summed:
-                neurons = simd.plus(neurons, trains)
-            else:
-                simd.store_packed(trains, lanes, end + to_trains)
-            end, fired = simd.store_packed(neurons, lanes, end), fired | lanes
+            lanes = simd.nonzero_lanes(one[1])
+            neuron = (x * steps << CHANNEL_BITS) + block * LANES
+            end, fired = _note(one[1], lanes, neuron, end, to_trains, summed), fired | lanes
+            lanes = simd.nonzero_lanes(two[1]) * (other != x)
+            neuron = (other * steps << CHANNEL_BITS) + block * LANES
+            end = _note(two[1], lanes, neuron, end, to_trains, summed)
+            others_fired |= lanes
         spiked[x >> 6] |= int64(fired != 0) << (x & 63)
+        spiked[other >> 6] |= int64(others_fired != 0) << (other & 63)
     if summed:
         at(entry, int64)[1] = end
     else:
