@@ -12,18 +12,14 @@ from neurobgs.datasets.splits import training_frames
 from neurobgs.evaluation.baselines import nearest_training_mask
 from neurobgs.evaluation.metrics import Counts
 from neurobgs.evaluation.tables import text_table
-from neurobgs.training.recipe import preset_table
 
 RANDOM, TEMPORAL, DAVIS = "random:70%", "temporal:70%", DATA / "davis2016"
-# Other seeds are checked for collapse at a fifth of the steps.
-PHASES = preset_table("saen", "lean")["phases"]
-SHORT = {"phases": [phase | {"steps": phase["steps"] // 5} for phase in PHASES]}
 VARIANTS = {
     "random": {"split": RANDOM},
     "twin": {"split": RANDOM, "arch": "aen"},
     "temporal": {"split": TEMPORAL},
-    "seed1": {"split": RANDOM, "seed": 1, "recipe": SHORT},
-    "seed2": {"split": RANDOM, "seed": 2, "recipe": SHORT},
+    "seed1": {"split": RANDOM, "seed": 1},
+    "seed2": {"split": RANDOM, "seed": 2},
 }
 
 

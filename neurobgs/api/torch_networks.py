@@ -18,4 +18,4 @@ def torch_network(model: Model) -> nn.Module:
 
         autoencoder = saen.network_of(model)
         network = AnySize(autoencoder, autoencoder.topology.multiple)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)

@@ -48,10 +48,10 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     linear, cubic, quintic = NEWTON_SCHULZ
     matrix = matrix / (matrix.norm() + 1e-12)
     # Each iteration multiplies by a polynomial of the small Gram matrix, so only that is iterated.
-    gram, product = matrix @ matrix.T, None
+    gram, product = matrix @ matrix.T, matrix.new_ones(len(matrix)).diag()
     for remaining in reversed(range(5)):
         factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
         factor.diagonal().add_(linear)
-        product = factor if product is None else factor @ product
+        product = factor @ product
         gram = factor @ gram @ factor if remaining else gram
     return product @ matrix
