@@ -19,7 +19,7 @@ from neurobgs.evaluation.tables import text_table
 from neurobgs.training.recipe import preset_table
 
 SCENES, SEEDS = ("traffic", "canoe"), (0, 1, 2)
-BUDGETS = 4.4e7, 4.6e7, 5e7, 6e7, 8e7
+BUDGETS = 4e7, 4.4e7, 5e7, 6e7, 8e7
 LEAN = preset_table("saen", "lean")
 COUNTS, TANDEM = LEAN["phases"][0] | {"steps": 500}, LEAN["phases"][1] | {"steps": 80}
 DISTURBANCES = {
@@ -45,10 +45,12 @@ def without_mixing():
 VARIANTS = {
     "lean": {},
     "twin": {},
+    "no added noise": {"batches": {"noise": 0}},
+    "twin, no added noise": {"batches": {"noise": 0}},
     "no self-distillation": {"loss": {"alpha": 1.0}},
     "plain deconvolution": {"network": {"layers": without_mixing()}},
     "no tandem steps": {"phases": [COUNTS, TANDEM | {"mode": "counts"}]},
-    **{f"T = {steps}": {"network": {"steps": steps}} for steps in (1, 2, 10)},
+    **{f"T = {steps}": {"network": {"steps": steps}} for steps in (1, 2, 4, 10)},
 }
 
 
@@ -112,7 +114,7 @@ def plot_budgets(models):
 
 def main():
     jobs = {
-        f"{name} {scene} {seed}": job(scene, seed, changes, "aen" if name == "twin" else "saen")
+        f"{name} {scene} {seed}": job(scene, seed, changes, "aen" if "twin" in name else "saen")
         for (name, changes), scene, seed in product(VARIANTS.items(), SCENES, SEEDS)
     }
     for budget, scene in product(BUDGETS, SCENES):
@@ -131,7 +133,7 @@ def main():
         ]
     ]
     print(text_table(["F, mean ± s.d.", *SCENES], rows), end="\n\n", flush=True)
-    columns = list(product(SCENES, ("lean", "twin")))
+    columns = list(product(SCENES, ("lean", "twin", "no added noise", "twin, no added noise")))
     rows = [
         [title, *(spread(disturbed_scores(s, seeds(name, s), disturb)) for s, name in columns)]
         for title, disturb in DISTURBANCES.items()

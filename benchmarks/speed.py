@@ -1,10 +1,8 @@
 """Whole `apply` calls against each peer, alternating in one run, and a training step against BPTT.
 
-python benchmarks/speed.py --lean SOURCE SPIKING.h5 TWIN.h5 [--lean ...] [--paper SOURCE MODEL.h5]
+NEUROBGS_DATA=... python benchmarks/speed.py FOLDER
 """
 
-import argparse
-import logging
 import tempfile
 import time
 from dataclasses import replace
@@ -15,18 +13,24 @@ import cv2
 import numpy as np
 import onnx
 import training_speed
-from numba import njit
+from numba import int16, njit
 from onnxruntime import quantization
+from runs import VIDEOS, train_all
 
 import neurobgs
 from neurobgs.datasets.sources import open_source
 from neurobgs.energy.activity import SpikeCounter
 from neurobgs.engine import vectors
+from neurobgs.engine.plan import aligned
 from neurobgs.evaluation.tables import text_table
 from neurobgs.modelfile import load_model
 
 SIZE = 240, 320
-TURNS = 5
+FRAMES, TURNS = 400, 5
+SECONDS = 2.0
+"""The most that one peer gets at a thread count."""
+PEAK_BYTES = 4096
+SCENES = "pedestrians", "highway", "traffic"
 
 
 def frames_of(source, count):
@@ -57,7 +61,7 @@ def int8_twin(twin, frames):
         return replace(twin, onnx=path.read_bytes())
 
 
-def race(subtractors, frames, seconds):
+def race(subtractors, frames):
     """Each one's times in ms. They take turns, each at the same frames in order."""
     times = {name: [] for name in subtractors}
     for subtractor in subtractors.values():
@@ -71,7 +75,7 @@ def race(subtractors, frames, seconds):
                 subtractor.apply(frames[index])
                 times[name].append(1000 * (time.perf_counter() - start))
                 spent += times[name][-1] / 1000
-                if spent > seconds / TURNS and place:
+                if spent > SECONDS / TURNS and place:
                     break
     return times
 
@@ -87,24 +91,26 @@ def mean_rate(model, frames):
     return np.mean(rates)
 
 
-def rows_for(label, source, model, peers, options):
-    frames = frames_of(source, options.frames)
+def rows_for(label, source, model, peers):
+    """`peers` maps a name to its model (None for MOG2), back end and the lead that is aimed at."""
+    frames = frames_of(source, FRAMES)
     score = neurobgs.evaluate(source, model).f_measure
     rate = mean_rate(model, frames)
     rows = []
     for threads in (1, 2):
         cv2.setNumThreads(threads)
         racers = {"engine": neurobgs.load(model, threads=threads, size=SIZE)}
-        for name, (peer, backend) in peers(frames).items():
+        for name, (peer, backend, _) in peers.items():
             racers[name] = (
                 neurobgs.load(peer, backend=backend, threads=threads, size=SIZE)
                 if peer
                 else cv2.createBackgroundSubtractorMOG2()
             )
-        times = race(racers, frames, options.seconds)
+        times = race(racers, frames)
         own = np.median(times["engine"])
         for name, spent in times.items():
             median, worst = np.percentile(spent, [50, 99])
+            aim = peers[name][2] if name in peers else None
             rows.append(
                 [
                     label,
@@ -117,26 +123,26 @@ def rows_for(label, source, model, peers, options):
                     f"{worst:.2f}",
                     str(len(spent)),
                     f"{median / own:.2f}",
+                    f"{aim}: {'met' if median / own >= aim else 'MISSED'}" if aim else "",
                 ]
             )
     return rows
 
 
 @njit
-def add_forever(weights, trains, width, steps, rounds, out):
-    current = vectors.no_current(weights, width, steps)
-    for event in range(rounds):
-        current = vectors.add_event(current, weights, (event & 63) * 64, trains[event & 63])
-    vectors.store_sum(current, out, 0)
+def add_forever(currents, weights, rounds):
+    for _ in range(rounds):
+        for line in range(0, PEAK_BYTES, vectors.LINE):
+            vectors.add_line(currents + line, weights + line, int16)
 
 
 def peak_adds():
-    """A second, in the engine's inner loop alone: cached weights, and a spike in every step."""
-    arrays, rounds = (np.ones(64 * 64, np.int16), np.full(64, 15, np.uint32)), 20_000_000
+    """A second, for the engine's add alone: int16 weights to currents, both in the first cache."""
+    memory, rounds = aligned(2 * PEAK_BYTES), 500_000
     for _ in range(2):
         start = time.perf_counter()
-        add_forever(*arrays, vectors.token(8), vectors.token(4), rounds, np.zeros(64, np.int32))
-    return rounds * 64 * 4 / (time.perf_counter() - start)
+        add_forever(memory.ctypes.data, memory.ctypes.data + PEAK_BYTES, rounds)
+    return rounds * PEAK_BYTES / 2 / (time.perf_counter() - start)
 
 
 def adds_reached(source, model, count):
@@ -146,6 +152,7 @@ def adds_reached(source, model, count):
     for frame in frames_of(source, count):
         planes = subtractor.host.planes(frame)
         activity = counter.count(subtractor.backend.trains(planes))
+        subtractor.backend.logits(planes)
         adds += sum(layer.accumulates for layer in activity.values())
         start = time.perf_counter()
         subtractor.backend.logits(planes)
@@ -154,40 +161,34 @@ def adds_reached(source, model, count):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--lean", nargs=3, action="append", default=[], metavar=("SOURCE", "SPIKING", "TWIN"))
-    add("--paper", nargs=2, action="append", default=[], metavar=("SOURCE", "SPIKING"))
-    add("--builtin", action="append", default=[], metavar="SOURCE")
-    add("--frames", type=int, default=400)
-    add("--seconds", type=float, default=2.0, help="the most that one peer gets at a thread count")
-    options = parser.parse_args()
-    logging.disable(logging.WARNING)
+    short = {"preset": "paper", "recipe": Path(__file__).with_name("paper_short.toml")}
+    jobs = {"highway-paper": {"sources": VIDEOS["highway"]} | short}
+    for scene in SCENES:
+        jobs[f"{scene}-random"] = {"sources": VIDEOS[scene], "split": "random:70%"}
+        jobs[f"{scene}-twin"] = jobs[f"{scene}-random"] | {"arch": "aen"}
+    models = {name: load_model(path) for name, path in train_all(__doc__, jobs).items()}
 
-    rows, mog2 = [], {"MOG2": (None, None)}
-    for source, *paths in options.lean:
-        model, twin = map(load_model, paths)
-
-        def peers(frames, model=model, twin=twin):
-            return mog2 | {
-                "twin, ONNX float": (twin, "onnx"),
-                "twin, ONNX int8": (int8_twin(twin, frames), "onnx"),
-                "SpikingJelly": (model, "spikingjelly"),
-                "snnTorch": (model, "snntorch"),
-            }
-
-        rows += rows_for("lean", source, model, peers, options)
-    for source in options.builtin:
-        rows += rows_for("built-in", source, load_model(), lambda _: mog2, options)
-    for source, path in options.paper:
-        model = load_model(path)
-        simulator = {"SpikingJelly": (model, "spikingjelly")}
-        rows += rows_for("paper", source, model, lambda _, peer=simulator: peer, options)
+    rows, mog2 = [], {"MOG2": (None, None, 1)}
+    for scene in SCENES:
+        source, model, twin = VIDEOS[scene], models[f"{scene}-random"], models[f"{scene}-twin"]
+        peers = mog2 | {
+            "twin, ONNX float": (twin, "onnx", 2),
+            "twin, ONNX int8": (int8_twin(twin, frames_of(source, FRAMES)), "onnx", 2),
+            "SpikingJelly": (model, "spikingjelly", 25),
+            "snnTorch": (model, "snntorch", 25),
+        }
+        rows += rows_for("lean", source, model, peers)
+    for scene in SCENES:
+        rows += rows_for("built-in", VIDEOS[scene], load_model(), mog2)
+    paper = models["highway-paper"]
+    rows += rows_for(
+        "paper", VIDEOS["highway"], paper, {"SpikingJelly": (paper, "spikingjelly", 50)}
+    )
     header = ["Model", "Scene", "F", "AvRs", "Threads", "Runs on", "ms", "99%", "Calls", "× engine"]
-    print(f"At {SIZE[0]}×{SIZE[1]}; medians.\n{text_table(header, rows)}\n")
-    print(f"The inner loop's peak is {peak_adds() / 1e9:.0f} G adds a second. Whole frames reach:")
-    for source, path, *_ in options.lean + options.paper:
-        print(f"  {adds_reached(source, path, 30) / 1e9:.1f} G: {Path(path).name}")
+    print(f"At {SIZE[0]}×{SIZE[1]}; medians.\n{text_table([*header, 'Target'], rows)}\n")
+    print(f"The engine's add peaks at {peak_adds() / 1e9:.0f} G a second. Whole frames reach:")
+    for name in ("highway-random", "highway-paper"):
+        print(f"  {adds_reached(VIDEOS['highway'], models[name], 30) / 1e9:.1f} G: {name}")
     training_speed.main()
 
 

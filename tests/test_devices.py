@@ -1,5 +1,8 @@
 """Batches and devices. The tests that name CUDA run only where there is a GPU."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import cv2
 import numpy as np
 import pytest
@@ -10,6 +13,8 @@ from footage import scene, write_images
 import neurobgs
 from neurobgs.api import masking
 from neurobgs.cli.main import main
+from neurobgs.devices import without_cudnn
+from neurobgs.engine.engine import Engine
 from neurobgs.inference.runtimes import TorchRuntime
 from neurobgs.inference.subtractor import Subtractor
 
@@ -32,7 +37,22 @@ def test_a_batch_gives_the_engines_masks_even_if_the_size_changes(backend, devic
     for settings in ({}, {"backend": backend, "device": device}):
         found = neurobgs.load(crf=crf, **settings).apply_batch(frames)
         assert all(map(np.array_equal, found, expected)) and len(found) == len(expected)
+
+
+def test_threads_leave_cudnn_off_for_each_pass_and_on_afterwards():
+    def one_pass(_):
+        with without_cudnn():
+            time.sleep(0.001)
+            return torch.backends.cudnn.enabled
+
+    with ThreadPoolExecutor(3) as pool:
+        assert not any(pool.map(one_pass, range(30)))
     assert torch.backends.cudnn.enabled
+
+
+@pytest.mark.parametrize("device", ["cpu:0", torch.device("cpu")])
+def test_the_cpu_by_any_name_gets_the_engine(device):
+    assert isinstance(neurobgs.load(device=device).backend, Engine)
 
 
 @pytest.mark.parametrize("device", DEVICES)

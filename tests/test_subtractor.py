@@ -124,3 +124,22 @@ def test_the_engine_never_imports_torch():
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (4, 1, 3), (1, 4), (2, 2), (3, 1)])
+def test_the_smallest_frames(shape):
+    np.testing.assert_array_equal(
+        settled(shape).apply(scene(shape=shape)), np.zeros(shape[:2], np.uint8), strict=True
+    )
+
+
+def test_a_cameras_thread_may_outlive_the_main_one():
+    script = """
+import threading, numpy, neurobgs
+subtractor, frame = neurobgs.load(threads=2), numpy.zeros((240, 320, 3), "uint8")
+def watch():
+    threading.main_thread().join()
+    print(subtractor.apply(frame).shape)
+threading.Thread(target=watch).start()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "(240, 320)\n"

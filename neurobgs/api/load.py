@@ -48,7 +48,7 @@ def load(
         from neurobgs.inference.crf import TemporalCRF
 
         crf = TemporalCRF()
-    network = None
+    network, device = None, "cpu" if str(device).startswith("cpu") else str(device)
     if choose_backend(backend, loaded, device) == "torch":
         from neurobgs.api.torch_networks import torch_network
 

@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,9 +34,11 @@ class _Worker:
         self.helping: Future[None] | None = None
 
     def make_room(self, size: int) -> None:
-        self._spikes = np.empty(size, np.uint8)
-        self.fields["first_spike"] = self._spikes.ctypes.data
-        self.fields["spikes_end"] = self._spikes.ctypes.data + size
+        spikes = np.empty(size, np.uint8)
+        first = spikes.ctypes.data
+        # With no call among them, Ctrl-C cannot part the addresses from their memory.
+        self.fields["first_spike"], self.fields["spikes_end"] = first, first + size
+        self._spikes = spikes
 
 
 class Crew:
@@ -74,7 +77,8 @@ class Crew:
         for helper in helpers:
             helper.fields["lingers"] = True
             if helper.helping is None or helper.helping.done():
-                helper.helping = self._pool.submit(self._work, helper)
+                with suppress(RuntimeError):  # Pools take no work once the main thread has ended.
+                    helper.helping = self._pool.submit(self._work, helper)
         began, used = time.perf_counter(), time.thread_time()
         self._work(leader)
         held_up = time.perf_counter() - began > 1.3 * (time.thread_time() - used)

@@ -64,7 +64,7 @@ class Host:
 
     def mask(self, margin: NDArray, size: Size, level: float = 0.0) -> Image:
         """255 where the log-odds, enlarged to `size` so that edges are smooth, exceed `level`."""
-        if margin.shape == size:
+        if margin.shape == size != (1, 1):  # OpenCV would take one pixel for a scalar.
             return cv2.compare(margin, level, cv2.CMP_GT)
         mask = np.empty(size, np.uint8)
         widened = cv2.resize(margin.astype(np.float32, copy=False), (size[1], len(margin)))

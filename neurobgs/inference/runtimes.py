@@ -1,7 +1,7 @@
 """Back ends that run a model in another library: ONNX Runtime, SpikingJelly, snnTorch or torch."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from typing import Any
 
@@ -52,7 +52,7 @@ class OnnxRuntime:
 
 
 class TorchRuntime:
-    """Runs a torch module. torch's settings are global, so they are put back after each pass."""
+    """Runs a torch module. torch has one thread count, which is put back after each pass."""
 
     def __init__(
         self, module: Any, threads: int | None = None, device: str = "cpu", exact: bool = False
@@ -68,16 +68,18 @@ class TorchRuntime:
     def batch_logits(self, batch: Planes) -> NDArray[np.float32]:
         import torch
 
-        threads, cudnn = torch.get_num_threads(), torch.backends.cudnn.enabled
+        from neurobgs.devices import without_cudnn
+
+        threads = torch.get_num_threads()
         torch.set_num_threads(self._threads or threads)
-        # cuDNN's Winograd and FFT convolutions are not exact on integers; torch's own are.
-        torch.backends.cudnn.enabled = cudnn and not self._exact
         try:
-            with torch.inference_mode():
+            with (
+                torch.inference_mode(),
+                without_cudnn() if self._exact and self.on_gpu else nullcontext(),
+            ):
                 return self.module(torch.tensor(batch, device=self._device).float()).cpu().numpy()
         finally:
             torch.set_num_threads(threads)
-            torch.backends.cudnn.enabled = cudnn
 
 
 def open_runtime(
