@@ -68,7 +68,7 @@ def main(folder):
     sized = [cv2.resize(frame, (320, 240)) for frame in frames] * 3
     for cameras in (1, 2):
         with ThreadPoolExecutor(cameras) as pool:
-            subtractors = [neurobgs.load() for _ in range(cameras)]
+            subtractors = [neurobgs.load(threads=1) for _ in range(cameras)]
             slowest = max(pool.map(seconds_for, subtractors, [sized] * cameras))
         print(f"{cameras} cameras in threads: {cameras * len(sized) / slowest:.0f} frames a second")
 

@@ -4,6 +4,7 @@ python benchmarks/training_speed.py
 """
 
 import time
+import tracemalloc
 
 import numpy as np
 import torch
@@ -51,11 +52,16 @@ class ThroughTime(nn.Module):
 
 
 def peak_megabytes(step):
+    """torch's peak plus NumPy's, which holds the engine's spikes."""
+    step()  # Loads the kernels.
     with profile(profile_memory=True) as record:
+        tracemalloc.start()
         step()
+        _, in_numpy = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
     events = [event for event in record.profiler.kineto_results.events() if event.nbytes()]
     events.sort(key=lambda event: event.start_ns())
-    return np.cumsum([event.nbytes() for event in events]).max() / 1e6
+    return (np.cumsum([event.nbytes() for event in events]).max() + in_numpy) / 1e6
 
 
 def main():
