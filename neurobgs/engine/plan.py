@@ -122,8 +122,8 @@ class Plan:
         (weight, up, down, padding), steps = convolution, self.graph.steps
         kernel, _, inputs, channels = weight.shape
         taps = -(-kernel // down)
-        # Sums may wrap on the way; only the whole current must fit.
         is_readout = layer is self.graph.layers[-1]
+        # Sums may wrap on the way; only the whole current must fit.
         dtype = np.dtype(np.int32 if is_readout or layer.current_bound >= 2**15 else np.int16)
         # Every spike's adds start on a cache line, so that a later add can take their result.
         pixel = _rounded(channels * dtype.itemsize, LINE)
@@ -135,12 +135,11 @@ class Plan:
             start = (taps - 1 - column // down) * pixel // dtype.itemsize
             rows[:, column % down, :, start : start + channels] = weight[:, column]
 
-        counts = np.arange(1, steps + 1, dtype=dtype)
-        if is_readout and self._summed:
-            rows = rows * counts[:, None, None]
-
-        first, phase = np.divmod(np.arange(stage["input_width"]) * up + padding, down)
-        first -= padding // down
+        first, table = np.divmod(np.arange(stage["input_width"])[:, None] * up + padding, down)
+        first = first.ravel() - padding // down
+        if is_readout and self._summed:  # A table of weights for each count, not each phase.
+            table = np.arange(steps, dtype=dtype)
+            rows = rows * (table + 1)[:, None, None]
         origin = (taps - 1 - padding // down) * pixel
         length = max(
             first[-1] * pixel + weight_row, origin + stage["width"] * stage["pool"] * pixel
@@ -151,7 +150,6 @@ class Plan:
             raise layer.spec.error("is too large for the engine. Use a smaller --size")
         slots = np.empty((len(first), steps, 2), np.uint32)
         slots[..., 0] = first[:, None] * pixel + np.arange(steps) % step_rows * step_row
-        table = counts - 1 if is_readout and self._summed else phase[:, None]
         slots[..., 1] = table * inputs * weight_row
         self._set_reach(stage, stage["input_width"], convolution)
         sources, earlier = [], 0
