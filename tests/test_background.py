@@ -67,14 +67,15 @@ def test_holds_someone_for_a_minute_by_default(seed):
     assert settled(empty, fps=5).watch(60, picture)[person].mean() > 0.98
 
 
-def test_keeps_a_huge_slow_object():
+@pytest.mark.parametrize("top", [0, 25, 40])
+def test_keeps_a_huge_slow_object(top):
     def lorry(t):
         picture = ROOM.copy()
-        picture[25:105, : round(12 * t)] = (30, 60, 200)
+        picture[top : top + 80, : round(12 * t)] = (30, 60, 200)
         return picture
 
     watcher = settled()
-    assert watcher.watch(11, lorry)[25:105, :125].all()
+    assert watcher.watch(11, lorry)[top : top + 80, :125].all()
     assert watcher.error(ROOM) < 0.01
 
 

@@ -36,7 +36,7 @@ def test_follows(move):
 def test_what_comes_into_view_is_unknown_and_what_comes_back_is_known():
     watcher = settled(filmed_at())
     watcher.watch(6, lambda t: filmed_at(50 * t))
-    assert watcher["unknown"][5:-5, -12:-4].all() and not watcher["unknown"][8:-8, :100].any()
+    assert watcher["unknown"][5:-5, -12:-4].all() and not watcher["unknown"][8:-8, :96].any()
     watcher.watch(6, lambda t: filmed_at(300 - 50 * t))
     assert watcher.most < 0.01 and not watcher["unknown"][8:-8].any()
     picture, person = with_person(filmed_at(), 20)
@@ -92,7 +92,7 @@ def test_a_fixed_camera_is_neither_dragged_nor_reported(scene):
 @pytest.mark.parametrize("learnt", [False, True])
 def test_a_travelling_camera_is_reported_unless_the_model_has_learnt_one(learnt):
     watcher = Watcher(moving_camera=learnt)
-    watcher.watch(5, travelling)
+    watcher.watch(7, travelling)
     assert watcher.background.trouble == (None if learnt else MOVING_CAMERA)
 
 

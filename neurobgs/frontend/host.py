@@ -7,13 +7,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture, Size
+from neurobgs.arrays import Picture, Planes, Size
 from neurobgs.compiling import kernel
 from neurobgs.errors import UserError
 from neurobgs.frontend import retina
 from neurobgs.frontend.background import estimator, snapshot
 from neurobgs.frontend.background.estimator import Background
-from neurobgs.frontend.background.pixels import Planes
 from neurobgs.frontend.background.trouble import WRONG_STATE
 from neurobgs.frontend.operations import Operations, new_tally, spend
 

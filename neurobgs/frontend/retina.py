@@ -14,9 +14,10 @@ that is reached. The thresholds scale with the scene's contrast, so dusk and fog
 from functools import cache
 
 import numpy as np
+from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture, Size
+from neurobgs.arrays import Picture, Planes, Size
 from neurobgs.compiling import kernel
 
 PLANES = ("change_spikes", "colour_spikes", "context_spikes")
@@ -28,7 +29,7 @@ SOURCES = (
 )
 COLOUR, CHANGE, DEVIATION, SURPRISE, EARLIER, UNKNOWN, BRIGHTNESS, CONTRAST = 0, 3, *range(6, 12)
 
-CELL = 4
+CELL, _CELL_BITS = 4, 2
 HALO = 2
 """Cells round an open one that open too: parts of an object may match what is behind it."""
 ALL_OPEN = -1
@@ -46,19 +47,13 @@ THRESHOLDS = (
 _CHANGE, _FINE, _HUE, _GREY, _NOISE, _EARLIER = range(len(THRESHOLDS))
 _ZERO = 1024
 """Where a table of levels holds the measure 0. Measures are sums of four, so this is ±256."""
-_SPAN = 2 * HALO + 1
-_WINDOW = 2**_SPAN - 1
-_GATE_ADDS, _BLOCK_ADDS = 20, 77
+_GATE_ADDS, _BLOCK_ADDS = 23, 68
 """For each cell, and for each open block. Levels are looked up in a table."""
-
-Planes = NDArray[np.int8]
 
 
 def fire(sources: Planes, spikes: Planes, gate: int) -> int:
     """Fill `spikes` from the planes of `SOURCES`. Gives the number of blocks that were open."""
-    tables, (height, width) = _tables(sources.item(CONTRAST, 0, 0)), sources.shape[1:]
-    surprising = np.zeros((-(-height // CELL) + 2 * HALO, -(-width // CELL) + 2 * HALO), np.uint8)
-    return int(_fire(sources, tables, gate * CELL**2, surprising, spikes))
+    return int(_fire(sources, _tables(sources.item(CONTRAST, 0, 0)), gate * CELL**2, spikes))
 
 
 def operations(size: Size, blocks: int) -> int:
@@ -83,77 +78,89 @@ def _tables(contrast: int) -> NDArray[np.int8]:
 
 
 @kernel
-def _fire(
-    sources: Planes, tables: NDArray[np.int8], least: int, surprising: Picture, spikes: Planes
-) -> int:
+def _fire(sources: Planes, tables: NDArray[np.int8], least: int, spikes: Planes) -> int:
     height, width = sources.shape[1:]
-    _find_surprising(sources[SURPRISE], sources[UNKNOWN], least, surprising[HALO:-HALO])
+    opened, blocks = _open_cells(sources[SURPRISE], sources[UNKNOWN], least), 0
     spikes.reshape(-1).fill(0)
-    near, blocks = np.empty(surprising.shape[1], np.uint8), 0
-    for row, top in enumerate(range(0, height, CELL)):
-        near[:] = 0
-        for other in range(row, row + _SPAN):
-            cells = surprising[other]
-            for column in range(len(near)):
-                near[column] |= cells[column]
-        window = 0
-        for column, left in enumerate(range(-2 * HALO * CELL, width, CELL)):
-            window = window << 1 & _WINDOW | near[column]
-            if window and left >= 0:
-                for y in range(top, min(top + CELL, height - 1), 2):
-                    for x in range(left, min(left + CELL, width - 1), 2):
-                        _fire_block(sources, tables, np.uint32(y), np.uint32(x), spikes)
-                        blocks += 1
+    for row in range(len(opened)):
+        cells, column = opened[row], 0
+        while column < len(cells):
+            first = column
+            while column < len(cells) and cells[column]:
+                column += 1
+            if column != first:
+                left, right = first << _CELL_BITS, min(column << _CELL_BITS, width - 1)
+                for y in range(row * CELL, min(row * CELL + CELL, height - 1), 2):
+                    _fire_blocks(sources, tables, y, left, right, spikes)
+                    blocks += right - left + 1 >> 1
+            column += 1
     return blocks
 
 
 @kernel
-def _find_surprising(surprise: Planes, unknown: Planes, least: int, surprising: Picture) -> None:
+def _open_cells(surprise: Planes, unknown: Planes, least: int) -> Picture:
     height, width = surprise.shape
-    sums, quarter = np.zeros(width + -width % CELL, np.int16), np.int16((least >> 2) + 1)
+    rows, columns = -(-height >> _CELL_BITS), -(-width >> _CELL_BITS)
+    surprising = np.zeros((rows + 2 * HALO + 1, columns + 2 * HALO), np.uint8)
+    sums, quarter = np.zeros(columns << _CELL_BITS, np.int16), np.int16((least >> 2) + 1)
+    beyond = np.zeros(width, np.int8)
     for row, top in enumerate(range(0, height, CELL)):
-        values = unknown[top]  # One row of it is enough to open the cell.
+        a, b = surprise[top], surprise[top + 1] if top + 1 < height else beyond
+        c = surprise[top + 2] if top + 2 < height else beyond
+        d = surprise[top + 3] if top + 3 < height else beyond
+        hidden = unknown[top]  # One row of it is enough to open the cell.
         for x in range(width):
-            sums[x] = quarter if values[x] else 0
-        for y in range(top, min(top + CELL, height)):
-            values = surprise[y]
-            for x in range(width):
-                sums[x] += values[x]
-        cells, out = sums.reshape(-1, CELL), surprising[row, HALO:]
-        for column in range(len(cells)):
-            total = cells[column, 0] + cells[column, 1] + cells[column, 2] + cells[column, 3]
-            out[column] = total > least
+            sums[x] = (quarter if hidden[x] else 0) + a[x] + b[x] + c[x] + d[x]
+        out = surprising[row + HALO, HALO:]
+        for x in range(columns):
+            out[x] = (
+                np.int16(sums[4 * x] + sums[4 * x + 1] + sums[4 * x + 2] + sums[4 * x + 3]) > least
+            )
+    flat = surprising.ravel()
+    for step in (1, surprising.shape[1]):
+        near = flat.copy()
+        for k in range(1, 2 * HALO + 1):
+            further = near[k * step :]
+            for i in range(len(further)):
+                flat[i] |= further[i]
+    return surprising[:rows, :columns]
 
 
-@kernel(inline="always")
-def _fire_block(sources: Planes, tables: NDArray[np.int8], y: int, x: int, spikes: Planes) -> None:
-    below, right = np.uint32(y + 1), np.uint32(x + 1)
-    blue = green = red = blue_change = green_change = red_change = earlier = 0
-    low = low_before = _ZERO
-    high = high_before = -_ZERO
-    for i, j in ((y, x), (y, right), (below, x), (below, right)):
-        b, g, r = sources[CHANGE, i, j], sources[CHANGE + 1, i, j], sources[CHANGE + 2, i, j]
-        spikes[0, i, j] = _level(tables, _CHANGE, b + g + g + r)
-        blue_change, green_change, red_change = blue_change + b, green_change + g, red_change + r
-        seen = sources[COLOUR + 1, i, j]
-        blue, green, red = (
-            blue + sources[COLOUR, i, j],
-            green + seen,
-            red + sources[COLOUR + 2, i, j],
-        )
-        earlier += sources[EARLIER, i, j]
-        low, high = min(low, seen), max(high, seen)
-        low_before, high_before = min(low_before, seen - g), max(high_before, seen - g)
-    spikes[1, y, x] = _level(tables, _FINE, blue_change - green_change)
-    spikes[1, y, right] = _level(tables, _FINE, red_change - green_change)
-    spikes[1, below, x] = _level(tables, _HUE, blue - green)
-    spikes[1, below, right] = _level(tables, _HUE, red - green)
-    grey = ((blue + green + green + red) >> 2) - (sources[BRIGHTNESS, y, x] << 2)
-    spikes[2, y, x] = _level(tables, _GREY, grey)
-    spikes[2, y, right] = _level(tables, _FINE, (high - low - high_before + low_before) << 2)
-    noise = _level(tables, _NOISE, sources[DEVIATION, y, x])
-    spikes[2, below, x] = -1 if sources[UNKNOWN, y, x] else noise
-    spikes[2, below, right] = _level(tables, _EARLIER, earlier)
+@kernel(_nrt=False)
+def _fire_blocks(
+    sources: Planes, tables: NDArray[np.int8], y: int, left: int, right: int, spikes: Planes
+) -> None:
+    """Those on rows y and y + 1, from `left` to `right`."""
+    top, below = u64(y), u64(y + 1)
+    brightness = sources[BRIGHTNESS, 0, 0] << 2
+    for block in range(left >> 1, right + 1 >> 1):
+        x, beside = u64(block << 1), u64(block << 1 | 1)
+        blue = green = red = blue_change = green_change = red_change = earlier = 0
+        low = low_before = _ZERO
+        high = high_before = -_ZERO
+        for corner in range(4):
+            i, j = below if corner >> 1 else top, beside if corner & 1 else x
+            b, g, r = sources[CHANGE, i, j], sources[CHANGE + 1, i, j], sources[CHANGE + 2, i, j]
+            spikes[0, i, j] = _level(tables, _CHANGE, b + (g << 1) + r)
+            blue_change, green_change, red_change = (
+                blue_change + b,
+                green_change + g,
+                red_change + r,
+            )
+            seen = sources[COLOUR + 1, i, j]
+            blue, red = blue + sources[COLOUR, i, j], red + sources[COLOUR + 2, i, j]
+            green, earlier, before = green + seen, earlier + sources[EARLIER, i, j], seen - g
+            low, high = min(low, seen), max(high, seen)
+            low_before, high_before = min(low_before, before), max(high_before, before)
+        spikes[1, top, x] = _level(tables, _FINE, blue_change - green_change)
+        spikes[1, top, beside] = _level(tables, _FINE, red_change - green_change)
+        spikes[1, below, x] = _level(tables, _HUE, blue - green)
+        spikes[1, below, beside] = _level(tables, _HUE, red - green)
+        spikes[2, top, x] = _level(tables, _GREY, (blue + (green << 1) + red >> 2) - brightness)
+        spikes[2, top, beside] = _level(tables, _FINE, high - low - high_before + low_before << 2)
+        noise = _level(tables, _NOISE, sources[DEVIATION, top, x])
+        spikes[2, below, x] = -1 if sources[UNKNOWN, top, x] else noise
+        spikes[2, below, beside] = _level(tables, _EARLIER, earlier)
 
 
 @kernel(inline="always")

@@ -8,8 +8,9 @@ import cv2
 import numpy as np
 
 from neurobgs.arrays import Picture, Size
+from neurobgs.compiling import kernel
 from neurobgs.frontend.background import tracking
-from neurobgs.frontend.background.canvas import Homography
+from neurobgs.frontend.background.canvas import Homography, place
 from neurobgs.frontend.operations import Tally, spend
 
 STILL = np.eye(3)
@@ -47,22 +48,26 @@ def shift(across: float, down: float) -> Homography:
     return np.array([[1, 0, across], [0, 1, down], [0, 0, 1]], np.float64)
 
 
-def corners(homography: Homography, size: Size) -> np.ndarray:
+def inverse(homography: Homography) -> Homography:
+    return cv2.invert(homography)[1]
+
+
+@kernel
+def corners(homography: Homography, size: Size) -> tuple[tuple[float, float], ...]:
     """Where the corners of a picture go, as x and y."""
-    right, bottom = size[1] - 1, size[0] - 1
-    points = np.array([[[0, 0], [right, 0], [0, bottom], [right, bottom]]], np.float64)
-    return cv2.perspectiveTransform(points, homography)[0]
+    right, bottom = size[1] - 1.0, size[0] - 1.0
+    upper = place(homography, 0.0, 0.0), place(homography, right, 0.0)
+    return (*upper, place(homography, 0.0, bottom), place(homography, right, bottom))
 
 
+@kernel
 def distance(homography: Homography, size: Size) -> float:
     """The furthest that a point a quarter of the way in from a corner moves, along either side."""
-    (a, b, c), (d, e, f), (g, h, i) = homography.tolist()
     furthest = 0.0
     for y in (size[0] / 4, size[0] * 3 / 4):
         for x in (size[1] / 4, size[1] * 3 / 4):
-            scale = g * x + h * y + i
-            across, down = (a * x + b * y + c) / scale - x, (d * x + e * y + f) / scale - y
-            furthest = max(furthest, abs(across), abs(down))
+            across, down = place(homography, x, y)
+            furthest = max(furthest, abs(across - x), abs(down - y))
     return furthest
 
 
@@ -82,6 +87,7 @@ class Tracker:
         """How `known` has moved to give `frame`; if `rigid`, by shift, turn and zoom alone."""
         if min(self._size) < 40:
             return Motion(STILL, 0, 0, 0, 0, 0)
+        known, frame = np.ascontiguousarray(known), np.ascontiguousarray(frame)
         for _ in range(self._halvings):
             known, frame = self._half(known), self._half(frame)
         best = self._refined(known, frame, self._shrink @ guess @ self._enlarge, floor, rigid)

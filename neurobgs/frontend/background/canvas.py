@@ -5,7 +5,7 @@ import numpy as np
 from numpy import int16 as i16
 from numpy import int32 as i32
 from numpy import uint32 as u32
-from numpy import uint64 as u64
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from neurobgs.arrays import Picture, Size
@@ -34,6 +34,7 @@ OBSERVATIONS_TO_KNOW = 2
 ESTABLISHED = 14
 """Observations after which a background is given the benefit of the doubt."""
 Homography = NDArray[np.float64]
+Path = NDArray[np.int32]
 
 
 class Canvas:
@@ -120,8 +121,8 @@ def unpack(piece: Picture, top: int, left: int, blocks: NDArray, mean: NDArray[n
                     mean[c, top + y, left + x] = min(piece[y, x, c], most) << FRACTION
 
 
-RUN = 16
-"""Pixels over which a homography is taken to be straight."""
+STRIP = 16
+"""Rows over which a homography is taken to be straight."""
 
 
 @kernel(inline="always")
@@ -133,19 +134,37 @@ def place(homography: Homography, x: float, y: float) -> tuple[float, float]:
     )
 
 
-@kernel(inline="always")
-def walk(homography: Homography, x: int, y: int) -> tuple[int, int, int, int]:
-    """Where a run of pixels starts and how it steps, with 16 bits of fraction."""
-    across, down = place(homography, x, y)
-    far_across, far_down = place(homography, x + RUN, y)
-    steps = int((far_across - across) * (65536 / RUN)), int((far_down - down) * (65536 / RUN))
-    return int(across * 65536), int(down * 65536), steps[0], steps[1]
+@kernel
+def aim(homography: Homography, left: int, top: int, offset: float, path: Path) -> None:
+    """For a row of pixels: their x and y, then the steps of those from row to row of a strip.
+
+    All have 16 bits of fraction, and `offset` is added to the places.
+    """
+    xs, ys, across, down = path[0], path[1], path[2], path[3]
+    for x in range(len(xs)):
+        u, v = place(homography, left + x, top)
+        far_u, far_v = place(homography, left + x, top + STRIP)
+        xs[x], ys[x] = i32((u + offset) * 65536), i32((v + offset) * 65536)
+        across[x], down[x] = i32((far_u - u) * (65536 / STRIP)), i32((far_v - v) * (65536 / STRIP))
 
 
 @kernel(inline="always")
-def _blend(one: np.uint32, other: np.uint32, share: np.uint32) -> np.uint32:
-    """Sixteenths of the way, for two colours that lie 16 bits apart."""
-    return u32(u32(one << 4) + u32(u32(other - one) * share))
+def eights(array: NDArray) -> NDArray[np.uint64]:
+    """For each place in a flat picture, the eight bytes from there on, to be moved in one go."""
+    flat = array.ravel()
+    count, first = len(flat) + 1 - 8 // flat.itemsize, flat[: 8 // flat.itemsize].view(np.uint64)
+    return as_strided(first, (count,), (flat.itemsize,))
+
+
+@kernel(forceinline=True)
+def _blend(one: np.uint32, other: np.uint32, place: np.uint32, rounds_up: bool) -> np.uint32:
+    """All four bytes at once, by the sixteenths in `place`: each of their bits is one halving."""
+    mixed = one
+    for bit in range(12, 16):
+        toward = other if u32(place & u32(1 << bit)) else one
+        half = u32(u32(u32(mixed ^ toward) & u32(0xFEFEFEFE)) >> 1)
+        mixed = u32(u32(mixed | toward) - half) if rounds_up else u32(u32(mixed & toward) + half)
+    return mixed
 
 
 @kernel
@@ -154,35 +173,25 @@ def warp(packed: Packed, pose: Homography, view: Packed, tally: Tally) -> None:
 
     Finding, fetching and blending are separate loops, so that the first and last are vectorised.
     """
-    (height, width), (rows, columns) = view.shape, packed.shape
-    flat, below, pair = packed.ravel(), u64(columns), u32(0xFF00FF)
-    runs = (width + RUN - 1) // RUN
-    xs, ys, near = np.empty(runs * RUN, i32), np.empty(runs * RUN, i32), np.empty((5, width), u32)
-    a, b, c, d, places = near[0], near[1], near[2], near[3], near[4]
+    (height, width), columns = view.shape, u32(packed.shape[1])
+    pairs, below, last = eights(packed), eights(packed[1:]), u32(packed.size - columns - 2)
+    path, places = np.empty((4, width), i32), np.empty(width, u32)
+    near = np.empty((2, width), np.uint64)
+    xs, ys, across, down, upper, lower = path[0], path[1], path[2], path[3], near[0], near[1]
+    tops, bottoms = upper.view(u32), lower.view(u32)
     for y in range(height):
-        for run in range(runs):
-            across, down, step_across, step_down = walk(pose, run * RUN, y)
-            for x in range(RUN):
-                xs[u64(run * RUN + x)], ys[u64(run * RUN + x)] = across + 2048, down + 2048
-                across, down = across + step_across, down + step_down
+        if y % STRIP == 0:
+            aim(pose, 0, y, 1 / 32, path)
+            spend(tally, width, 19, 22, 0)
         for x in range(width):
-            column, row = (
-                min(u32(xs[x] >> 16), u32(columns - 2)),
-                min(u32(ys[x] >> 16), u32(rows - 2)),
-            )
-            places[x] = row * u32(columns) + column
+            places[x] = min(u32(u32(ys[x] >> 16) * columns + u32(xs[x] >> 16)), last)
         for x in range(width):
-            at = u64(places[x])
-            a[x], b[x] = flat[at], flat[at + u64(1)]
-            c[x], d[x] = flat[at + below], flat[at + below + u64(1)]
+            upper[x], lower[x] = pairs[places[x]], below[places[x]]
         out = view[y]
         for x in range(width):
-            right, lower = u32((xs[x] >> 12) & 15), u32((ys[x] >> 12) & 15)
-            pixel = u32(max(max(a[x], b[x]), max(c[x], d[x])) & 0xFF000000)
-            upper = _blend(u32(a[x] & pair), u32(b[x] & pair), right)
-            under = _blend(u32(c[x] & pair), u32(d[x] & pair), right)
-            pixel |= u32(u32(_blend(upper, under, lower) + u32(0x800080)) >> 8) & pair
-            upper = _blend(u32((a[x] >> 8) & 255), u32((b[x] >> 8) & 255), right)
-            under = _blend(u32((c[x] >> 8) & 255), u32((d[x] >> 8) & 255), right)
-            out[x] = pixel | u32(_blend(upper, under, lower) + u32(128)) & 0xFF00
-    spend(tally, view.size, 27, 8, 8)
+            a, b, c, d = tops[2 * x], tops[2 * x + 1], bottoms[2 * x], bottoms[2 * x + 1]
+            u, v = u32(xs[x]), u32(ys[x])
+            pixel = _blend(_blend(a, b, u, False), _blend(c, d, u, False), v, True)
+            out[x] = pixel & u32(0xFFFFFF) | max(max(a, b), max(c, d)) & u32(0xFF000000)
+            xs[x], ys[x] = xs[x] + across[x], ys[x] + down[x]
+    spend(tally, view.size, 19, 1, 8)

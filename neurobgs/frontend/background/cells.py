@@ -6,6 +6,7 @@ Light multiplies a cell's texture and leaves its pattern; an object replaces it.
 import numpy as np
 from numpy import float32 as f32
 from numpy import uint8 as u8
+from numpy import uint32 as u32
 from numpy.typing import NDArray
 
 from neurobgs.arrays import Picture, Size
@@ -24,6 +25,8 @@ from neurobgs.frontend.operations import Tally, spend
 SAMPLES = 4
 """Along each side of a cell."""
 SHARE = f32(1 / SAMPLES**2)
+PAIR, INNER = 0xFF00FF, 0x7F00FF
+"""Masks that leave two of a packed pixel's bytes, with room to be summed together."""
 NOW, WAS = 0, 3
 """The fields of a cell: first the mean colours of the frame and of the background."""
 NOW_VARIANCE, WAS_VARIANCE, COVARIANCE, USUAL, SEEN, GLARE, NOISE, FIELDS = range(6, 14)
@@ -40,38 +43,66 @@ def grid(size: Size) -> Size:
 
 
 def sampled(cells: int, side: int) -> NDArray[np.uint32]:
-    """The pixels that each cell samples along one side."""
+    """The pixels that each cell samples along one side. All are even."""
     count = SAMPLES * cells
-    return ((2 * np.arange(count) + 1) * side // (2 * count)).astype(np.uint32).reshape(cells, -1)
+    return ((2 * np.arange(count) + 1) * side // (4 * count) * 2).astype(u32).reshape(cells, -1)
+
+
+@kernel(inline="always")
+def _sampled_rows(picture: NDArray, ys: NDArray) -> tuple[NDArray, NDArray, NDArray, NDArray]:
+    return picture[ys[0]], picture[ys[1]], picture[ys[2]], picture[ys[3]]
+
+
+@kernel(inline="always")
+def _column(rows: tuple[NDArray, ...], x: int) -> tuple[u32, u32, u32, u32]:
+    return u32(rows[0][2 * x]), u32(rows[1][2 * x]), u32(rows[2][2 * x]), u32(rows[3][2 * x])
+
+
+@kernel(inline="always")
+def _four(sums: NDArray[np.uint32], xs: NDArray, column: int) -> tuple[int, int, int, int]:
+    a, b, c, d = xs[column, 0] >> 1, xs[column, 1] >> 1, xs[column, 2] >> 1, xs[column, 3] >> 1
+    return widen(sums[u32(a)]), widen(sums[u32(b)]), widen(sums[u32(c)]), widen(sums[u32(d)])
+
+
+@kernel(inline="always")
+def _total(sums: NDArray[np.uint32], xs: NDArray, column: int) -> int:
+    a, b, c, d = _four(sums, xs, column)
+    return a + b + c + d
 
 
 @kernel
 def measure_background(
     view: Packed, ys: NDArray, xs: NDArray, stale: Picture, cells: Floats, tally: Tally
 ) -> None:
-    """Only the rows of cells that touch a stale strip are measured again."""
+    """Only the rows of cells that touch a stale strip are measured again.
+
+    Samples are first summed down each even column, which is vectorised, and then across each cell.
+    """
+    sums = np.empty((4, (view.shape[1] + 1) >> 1), u32)
+    outer, inner, squares, tags = sums[0], sums[1], sums[2], sums[3]
     for row in range(len(ys)):
         if not (stale[row] | stale[row + 1]) & UNMADE:
             continue
+        was = _sampled_rows(view, ys[row])
+        for x in range(len(tags)):
+            a, b, c, d = _column(was, x)
+            outer[x], tags[x] = (a & PAIR) + (b & PAIR) + (c & PAIR) + (d & PAIR), max(a, b, c, d)
+            a, b, c, d = a >> 8 & INNER, b >> 8 & INNER, c >> 8 & INNER, d >> 8 & INNER
+            inner[x] = a + b + c + d
+            a, b, c, d = a & 255, b & 255, c & 255, d & 255
+            squares[x] = a * a + b * b + c * c + d * d
         for column in range(len(xs)):
-            blue = green = red = squares = usual = tag = 0
-            for j in range(SAMPLES):
-                for i in range(SAMPLES):
-                    pixel = widen(view[ys[row, j], xs[column, i]])
-                    level = (pixel >> 8) & 255
-                    blue += pixel & 255
-                    green += level
-                    red += (pixel >> 16) & 255
-                    squares += level * level
-                    usual += (pixel >> 24) & 127
-                    tag = max(tag, pixel >> 24)
-            cells[WAS, row, column] = f32(blue) * SHARE
+            ends, middle = _total(outer, xs, column), _total(inner, xs, column)
+            green, (a, b, c, d) = middle & 0xFFFF, _four(tags, xs, column)
+            cells[WAS, row, column] = f32(ends & 0xFFFF) * SHARE
             cells[WAS + 1, row, column] = f32(green) * SHARE
-            cells[WAS + 2, row, column] = f32(red) * SHARE
-            cells[WAS_VARIANCE, row, column] = f32((squares << 4) - green * green) * (SHARE * SHARE)
-            cells[USUAL, row, column] = f32(usual) * SHARE
-            cells[SEEN, row, column] = tag != UNSEEN
-        spend(tally, len(xs), 98, 22, 88)
+            cells[WAS + 2, row, column] = f32(ends >> 16) * SHARE
+            spread = (_total(squares, xs, column) << 4) - green * green
+            cells[WAS_VARIANCE, row, column] = f32(spread) * (SHARE * SHARE)
+            cells[USUAL, row, column] = f32(middle >> 16) * SHARE
+            cells[SEEN, row, column] = max(a, b, c, d) >> 24 != UNSEEN
+        spend(tally, len(tags), 12, 4, 16)
+        spend(tally, len(xs), 13, 6, 24)
 
 
 @kernel
@@ -79,30 +110,36 @@ def measure_frame(
     frame: Picture, view: Packed, ys: NDArray, xs: NDArray, cells: Floats, tally: Tally
 ) -> int:
     """Gives a checksum of the samples."""
-    checksum, width = 0, np.uint64(view.shape[1])
-    blues, greens, reds, known = frame[0].ravel(), frame[1].ravel(), frame[2].ravel(), view.ravel()
+    sums, checksum = np.empty((4, (view.shape[1] + 1) >> 1), u32), 0
+    outer, inner, squares, products = sums[0], sums[1], sums[2], sums[3]
     for row in range(len(ys)):
-        starts = ys[row, 0] * width, ys[row, 1] * width, ys[row, 2] * width, ys[row, 3] * width
+        blues, reds = _sampled_rows(frame[0], ys[row]), _sampled_rows(frame[2], ys[row])
+        for x in range(len(outer)):
+            a, b, c, d = _column(blues, x)
+            e, f, g, h = _column(reds, x)
+            outer[x] = a + b + c + d | e + f + g + h << 16
+        now, was = _sampled_rows(frame[1], ys[row]), _sampled_rows(view, ys[row])
+        for x in range(len(inner)):
+            a, b, c, d = _column(now, x)
+            e, f, g, h = _column(was, x)
+            inner[x] = a + b + c + d | (1 << 16 if max(a, b, c, d) >= u32(CLIPPED) else 0)
+            squares[x] = a * a + b * b + c * c + d * d
+            upper = a * (e >> 8 & 255) + b * (f >> 8 & 255)
+            products[x] = upper + c * (g >> 8 & 255) + d * (h >> 8 & 255)
         for column in range(len(xs)):
-            blue = green = red = squares = products = clipped = 0
-            for i in range(SAMPLES):
-                x = np.uint64(xs[column, i])
-                for j in range(SAMPLES):
-                    at = starts[j] + x
-                    level = widen(greens[at])
-                    blue, green, red = blue + widen(blues[at]), green + level, red + widen(reds[at])
-                    clipped |= level + (256 - CLIPPED)
-                    squares += level * level
-                    products += level * ((widen(known[at]) >> 8) & 255)
+            ends, middle = _total(outer, xs, column), _total(inner, xs, column)
+            blue, green, red = ends & 0xFFFF, middle & 0xFFFF, ends >> 16
+            square = _total(squares, xs, column)
             cells[NOW, row, column] = f32(blue) * SHARE
             cells[NOW + 1, row, column] = f32(green) * SHARE
             cells[NOW + 2, row, column] = f32(red) * SHARE
-            cells[NOW_VARIANCE, row, column] = f32((squares << 4) - green * green) * (SHARE * SHARE)
-            shared = f32(products) - f32(green) * cells[WAS + 1, row, column]
+            cells[NOW_VARIANCE, row, column] = f32((square << 4) - green * green) * (SHARE * SHARE)
+            shared = f32(_total(products, xs, column)) - f32(green) * cells[WAS + 1, row, column]
             cells[COVARIANCE, row, column] = shared * SHARE
-            cells[GLARE, row, column] = clipped >> 8 | (max(blue, red) >= (CLIPPED - 5) << 4)
-            checksum += squares
-    spend(tally, len(ys) * len(xs), 104, 39, 88)
+            cells[GLARE, row, column] = middle >> 16 | (max(blue, red) >= (CLIPPED - 5) << 4) != 0
+            checksum += square
+    spend(tally, len(ys) * len(outer), 19, 8, 28)
+    spend(tally, len(ys) * len(xs), 17, 7, 28)
     return checksum
 
 
@@ -159,23 +196,25 @@ def judge_level(cells: Floats, gains: Floats, contrast: float, flags: Picture, t
 
 
 @kernel
-def count(flags: Picture, tally: Tally) -> tuple[int, int, int, int, int, int]:
-    """How many cells are usable, near, textured, proven, disturbed and intact.
+def count(flags: Picture, tally: Tally) -> tuple[int, ...]:
+    """How many cells are usable, near, textured, proven, mislit, disturbed and intact.
 
-    An intact cell is textured, and it and its four neighbours look as they should.
+    A mislit cell is proven but not near. An intact one is textured, and it and its four neighbours
+    look as they should.
     """
     flat, columns = flags.ravel(), flags.shape[1]
-    usable = near = textured = proven = disturbed = intact = 0
+    usable = near = textured = proven = mislit = disturbed = intact = 0
     for i in range(len(flat)):
         usable += flat[i] & 1
         near += (flat[i] >> 5) & 1
         textured += (flat[i] >> 2) & 1
         proven += (flat[i] >> 3) & (flat[i] >> 2) & 1
+        mislit += (flat[i] >> 3) & ~(flat[i] >> 5) & 1
         disturbed += (flat[i] >> 4) & 1
     up, left, own = flat, flat[columns - 1 :], flat[columns:]
     right, down = flat[columns + 1 :], flat[2 * columns :]
     for i in range(len(down)):
         around = up[i] & left[i] & own[i] & right[i] & down[i]
         intact += (around >> 5) & (around >> 1) & (own[i] >> 2) & 1
-    spend(tally, len(flat), 6, 0, 1)
-    return usable, near, textured, proven, disturbed, intact
+    spend(tally, len(flat), 7, 0, 1)
+    return usable, near, textured, proven, mislit, disturbed, intact

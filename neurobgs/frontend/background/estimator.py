@@ -11,12 +11,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import DEFAULT_FPS, Picture, Size
+from neurobgs.arrays import DEFAULT_FPS, Picture, Planes, Size
 from neurobgs.frontend.background import scene
 from neurobgs.frontend.background.canvas import ESTABLISHED, Canvas
 from neurobgs.frontend.background.learning import SURPRISING
 from neurobgs.frontend.background.panorama import Panorama
-from neurobgs.frontend.background.pixels import DEVIATION, Planes
+from neurobgs.frontend.background.pixels import DEVIATION
 from neurobgs.frontend.background.scene_model import SceneModel
 from neurobgs.frontend.background.stored import State, stored_canvas
 from neurobgs.frontend.background.trouble import (

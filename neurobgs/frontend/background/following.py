@@ -4,8 +4,6 @@ A still camera is tracked only when the picture's texture stops fitting. A movin
 every frame, until it has stayed put for SETTLE_SECONDS.
 """
 
-import numpy as np
-
 from neurobgs.arrays import Picture, Size
 from neurobgs.frontend.background.camera import STILL, Motion, Tracker, distance
 from neurobgs.frontend.background.panorama import Panorama
@@ -71,5 +69,5 @@ class Follower:
             self.drift, self.still = STILL, 0.0
         else:
             self.still += seconds
-        steady = np.abs(step[:2, 2] - self.last[:2, 2]).sum() < moved + 1
+        steady = sum(abs(step.item(at) - self.last.item(at)) for at in (2, 5)) < moved + 1
         self.last, self.guess = step, step if steady else STILL

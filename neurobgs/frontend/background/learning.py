@@ -12,7 +12,7 @@ from numpy import int32 as i32
 from numpy import uint8 as u8
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture
+from neurobgs.arrays import Picture, Planes
 from neurobgs.compiling import kernel
 from neurobgs.frontend.background.canvas import (
     AGE,
@@ -27,14 +27,7 @@ from neurobgs.frontend.background.canvas import (
     Homography,
     pack,
 )
-from neurobgs.frontend.background.pixels import (
-    DEVIATION,
-    MAX_DEVIATION,
-    Floats,
-    Packed,
-    Planes,
-    widen,
-)
+from neurobgs.frontend.background.pixels import DEVIATION, MAX_DEVIATION, Floats, Packed, widen
 from neurobgs.frontend.background.projection import Point, fill
 from neurobgs.frontend.operations import Tally, spend
 
@@ -44,6 +37,16 @@ WHOLE = 1024
 """A rate of 1."""
 BESIDE_CHANGE = 0.15
 """The share of its rate at which a block learns in or near a change, so that new sway gets in."""
+
+
+@kernel(inline="always")
+def _block_sums(surprise: Planes, y: int, sums: NDArray[np.int16]) -> None:
+    """Of the blocks on rows y and y + 1. One that is partly out of view gets -1."""
+    upper, lower = surprise[y], surprise[min(y + 1, len(surprise) - 1)]
+    sums[-1] = widen(upper[-1]) + lower[-1] << 1
+    for x in range(len(upper) >> 1):
+        a, b, c, d = upper[2 * x], upper[2 * x + 1], lower[2 * x], lower[2 * x + 1]
+        sums[x] = -1 if (a | b | c | d) >> 7 else a + b + c + d
 
 
 @kernel
@@ -60,20 +63,20 @@ def watch(
     tally: Tally,
 ) -> None:
     """Note which blocks have changed, for how long, and how long they have been at rest."""
-    height, width = surprise.shape
+    width = surprise.shape[1]
     left, step, slack, busy = origin[1] >> 1, f32(seconds), int(1.5 * floor), 0
+    sums = np.empty((width + 1) >> 1, i16)
     for y in range(rows[0], rows[1], 2):
         row = (origin[0] + y) >> 1
-        upper, lower = surprise[y], surprise[min(y + 1, height - 1)]
+        _block_sums(surprise, y, sums)
         changed, age = marks[CHANGED, row, left:], clocks[AGE, row, left:]
-        for x in range((width + 1) >> 1):
-            one, two = np.uint64(x << 1), np.uint64(min(x << 1 | 1, width - 1))
-            total = widen(upper[one]) + upper[two] + lower[one] + lower[two]
-            if total < 4 * SURPRISING - 20 and age[x] == 0:
+        for x in range(len(sums)):
+            calm = sums[x] < 4 * SURPRISING - 20
+            if calm and age[x] == 0:
                 continue
             busy += 1
-            column = np.uint64(left + x)
-            if total < 4 * SURPRISING - 20:
+            one, column = np.uint64(x << 1), np.uint64(left + x)
+            if calm:
                 changed[x], age[x] = 0, max(age[x] * f32(0.5) - step, f32(0))
                 clocks[REST, row, column] = clocks[DOUBT, row, column] = 0
                 continue
@@ -88,9 +91,9 @@ def watch(
         for c in range(3):
             now, was = frame[c, y], expected[c, y]
             latest, lit = marks[LATEST + c, row, left:], marks[LIT + c, row, left:]
-            for x in range((width + 1) >> 1):
+            for x in range(len(sums)):
                 latest[x], lit[x] = now[2 * x], was[2 * x]
-        spend(tally, (width + 1) >> 1, 6, 0, 20)
+        spend(tally, len(sums), 4, 0, 20)
     spend(tally, busy, 15, 0, 20)
 
 
@@ -109,13 +112,12 @@ def rate_blocks(
 
     Within two blocks of a change it learns little, and after a second of change not at all.
     """
-    height, width = surprise.shape
-    left, blocks, last = origin[1] >> 1, (width + 1) >> 1, marks.shape[1] - 1
+    left, blocks, last = origin[1] >> 1, rates.shape[1], marks.shape[1] - 1
     column_changed, rate_of = np.zeros(blocks + 4, u8), np.empty((2, 256), i16)
     rate_of[0], rate_of[1] = slowest * WHOLE, slowest * WHOLE * BESIDE_CHANGE
     for count in range(1, min(int(1 / slowest), 256)):
         rate_of[0, count], rate_of[1, count] = WHOLE / (count + 1), WHOLE * BESIDE_CHANGE / count
-    inner = column_changed[2:]
+    inner, sums = column_changed[2:], np.empty(blocks, i16)
     for y in range(rows[0], rows[1], 2):
         row = (origin[0] + y) >> 1
         column_changed[:] = 0
@@ -125,15 +127,13 @@ def rate_blocks(
                 inner[x] |= changed[x]
         counts, pending = marks[COUNT, row, left:], marks[PENDING, row, left:]
         age, out = clocks[AGE, row, left:], rates[(y - rows[0]) >> 1]
-        upper, lower = surprise[y], surprise[min(y + 1, height - 1)]
+        _block_sums(surprise, y, sums)
         for x in range(blocks):
             beside = 0
             for k in range(5):
                 beside |= column_changed[x + k]
-            one, two = np.uint64(x << 1), np.uint64(min(x << 1 | 1, width - 1))
-            hidden = (upper[one] | upper[two] | lower[one] | lower[two]) < 0 or counts[x] == 0
             out[x] = 0
-            if hidden:
+            if sums[x] < 0 or counts[x] == 0:
                 continue
             if beside:
                 out[x] = rate_of[1, counts[x]] if age[x] < 1 and not pending[x] else 0
@@ -142,7 +142,7 @@ def rate_blocks(
                 counts[x] = min(counts[x] + 1, 255)
             if pending[x] and age[x] == 0:
                 pending[x] -= 1
-        spend(tally, blocks, 5, 0, 14)
+        spend(tally, blocks, 8, 0, 14)
 
 
 @kernel
@@ -192,6 +192,7 @@ def learn_band(
     surprise: Planes,
     origin: Point,
     rows: Point,
+    taught: Point,
     whole_frame: Picture,
     gains: Floats,
     to_view: Homography,
@@ -205,16 +206,25 @@ def learn_band(
     clocks: Floats,
     packed: Packed,
     tally: Tally,
-) -> None:
-    """All of the above on some rows, in one call. A `slowest` rate of 0 only keeps time."""
+) -> Point:
+    """Watch some rows, and learn those of them that are `taught`. Gives the rows that changed.
+
+    A `slowest` rate of 0 only keeps time.
+    """
     blocks = (surprise.shape[1] + 1) >> 1
-    rates = np.empty(((rows[1] - rows[0] + 1) >> 1, blocks), i16)
+    rates = np.empty(((taught[1] - taught[0] + 1) >> 1, blocks), i16)
     watch(frame, expected, surprise, origin, rows, seconds, floor, marks, clocks, tally)
-    rate_blocks(surprise, origin, rows, slowest or 1.0, marks, clocks, rates, tally)
+    rate_blocks(surprise, origin, taught, slowest or 1.0, marks, clocks, rates, tally)
     if slowest:
-        learn(frame, expected, origin, rows, rates, floor, mean, tally)
-    top, bottom = origin[0] + rows[0], origin[0] + rows[1]
-    left, right = origin[1], origin[1] + 2 * blocks
-    fill(whole_frame, gains, to_view, (top, bottom), (left, right), usual, rim, marks, mean, tally)
+        learn(frame, expected, origin, taught, rates, floor, mean, tally)
+    band, (left, right) = (
+        (origin[0] + rows[0], origin[0] + rows[1]),
+        (origin[1], origin[1] + 2 * blocks),
+    )
+    top, bottom = fill(
+        whole_frame, gains, to_view, band, (left, right), usual, rim, marks, mean, tally
+    )
+    top, bottom = min(top, origin[0] + taught[0]), max(bottom, origin[0] + taught[1])
     pack(mean, marks, top, bottom, left, right, packed)
     spend(tally, (bottom - top) * (right - left), 5, 0, 13)
+    return top - origin[0], bottom - origin[0]

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32 as f32
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture, Size
+from neurobgs.arrays import Picture, Planes, Size
 from neurobgs.compiling import kernel
 from neurobgs.frontend.background import cells, gains, pixels, planes, statistics
 from neurobgs.frontend.background.cells import NOISE, NOW, WAS
@@ -17,9 +17,11 @@ from neurobgs.frontend.background.pixels import (
     UNSHOWN,
     Floats,
     Packed,
-    Planes,
 )
 from neurobgs.frontend.operations import Tally, new_tally, spend
+
+RESTLESS = 12
+"""The least contrast, for each level of `restlessness`."""
 
 
 class Fit(NamedTuple):
@@ -29,6 +31,7 @@ class Fit(NamedTuple):
     near: int
     textured: int
     proven: int
+    mislit: int
     disturbed: int
     intact: int
     checksum: int
@@ -88,6 +91,10 @@ class Light:
         """Fit the light to the frame last surveyed."""
         counts = gains.follow(self.cells, self.contrast, self.flags, self.gains, self._tally)
         self._measure_tones(view)
+        if self.contrast < FULL_CONTRAST:  # A plain scene that is restless is not a dim one.
+            stir = statistics.restlessness(self.cells, self.gains, self._tally)
+            self.contrast = max(self.contrast, min(RESTLESS * stir, FULL_CONTRAST))
+            self.floor = pixels.floor_at(round(self.contrast))
         return Fit._make(counts + fit[len(counts) :])
 
     def colours(self) -> tuple[Floats, Floats]:

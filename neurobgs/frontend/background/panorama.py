@@ -10,9 +10,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture, Size
+from neurobgs.arrays import Picture, Planes, Size
 from neurobgs.frontend.background import learning, projection
-from neurobgs.frontend.background.camera import DOUBLE, HALF, STILL, corners, distance, shift
+from neurobgs.frontend.background.camera import (
+    DOUBLE,
+    HALF,
+    STILL,
+    corners,
+    distance,
+    inverse,
+    shift,
+)
 from neurobgs.frontend.background.canvas import (
     COUNT,
     ESTABLISHED,
@@ -26,15 +34,7 @@ from neurobgs.frontend.background.canvas import (
 )
 from neurobgs.frontend.background.cells import USUAL
 from neurobgs.frontend.background.light import Light
-from neurobgs.frontend.background.pixels import (
-    RIM,
-    UNKNOWN,
-    UNMADE,
-    UNSEEN,
-    Floats,
-    Packed,
-    Planes,
-)
+from neurobgs.frontend.background.pixels import RIM, UNKNOWN, UNMADE, UNSEEN, Floats, Packed
 from neurobgs.frontend.operations import Tally, spend
 
 MOST_OLDER = 12
@@ -51,13 +51,12 @@ class Panorama:
 
     def place(self, pose: Homography) -> None:
         """Set the way from the view to the canvas, and fetch the view."""
-        self.pose, self.to_view = pose, np.linalg.inv(pose)
-        left, top = round(pose[0, 2] / 2) * 2, round(pose[1, 2] / 2) * 2
-        room = np.subtract(self.canvas.packed.shape, self.size)
-        square = np.array_equal(pose, shift(left, top))
-        self.origin = (
-            (top, left) if square and 0 <= top <= room[0] and 0 <= left <= room[1] else None
-        )
+        self.pose, self.to_view = pose, inverse(pose)
+        left, top = round(pose.item(2) / 2) * 2, round(pose.item(5) / 2) * 2
+        (rows, columns), (height, width) = self.canvas.packed.shape, self.size
+        square = pose.tolist() == [[1, 0, left], [0, 1, top], [0, 0, 1]]
+        inside = 0 <= top <= rows - height and 0 <= left <= columns - width
+        self.origin = (top, left) if square and inside else None
         """The view's corner, if its pixels and blocks are the canvas's own."""
         self.fetch(0, self.size[0])
 
@@ -74,7 +73,7 @@ class Panorama:
     def move(self, motion: Homography) -> None:
         if self.canvas.packed.shape != canvas_size(self.size):
             self._renew(remember=False)
-        pose = self.pose @ np.linalg.inv(motion)
+        pose = self.pose @ inverse(motion)
         self.pose = pose / pose[2, 2]
         if self.holds_view():
             self.place(self.pose)
@@ -83,7 +82,7 @@ class Panorama:
 
     def holds_view(self) -> bool:
         """Whether the view is wholly on the canvas, and hardly stretched."""
-        points, (rows, columns) = corners(self.pose, self.size).tolist(), self.canvas.packed.shape
+        points, (rows, columns) = corners(self.pose, self.size), self.canvas.packed.shape
         sides = ((0, 1, 1), (2, 3, 1), (0, 2, 0), (1, 3, 0))
         zooms = (math.dist(points[a], points[b]) / self.size[axis] for a, b, axis in sides)
         return all(1 / MOST_ZOOM < zoom < MOST_ZOOM for zoom in zooms) and all(
@@ -126,31 +125,34 @@ class Panorama:
         surprise: Planes,
         light: Light,
         band: tuple[int, int],
+        part: tuple[int, int],
         seconds: float,
         slowest: float,
     ) -> None:
-        """Learn from band number `band[0]` of `band[1]`. A `slowest` rate of 0 only keeps time."""
+        """Watch one band of rows, and learn one part of it. Each is a number, and out of how many.
+
+        A `slowest` rate of 0 only keeps time.
+        """
         expected, stale, usual = light.expected, light.stale, 0.0
         canvas, (height, width) = self.canvas, self.size
         if self.origin:
             origin, sources = self.origin, (frame, expected, surprise)
             rows = _band(0, height, *band)
         else:
-            points = corners(self.pose, self.size)
-            left, top = (points.min(axis=0).clip(0) // 2 * 2).astype(int).tolist()
-            far = np.minimum(points.max(axis=0) // 2 * 2 + 2, canvas.packed.shape[::-1])
-            first, last = _band(top, int(far[1]), *band)
-            origin, rows, width = (first, left), (0, last - first), int(far[0]) - left
+            xs, ys = zip(*corners(self.pose, self.size), strict=True)
+            left, top = (int(max(min(places), 0)) & ~1 for places in (xs, ys))
+            first, last = _band(top, min((int(max(ys)) & ~1) + 2, len(canvas.packed)), *band)
+            right = min((int(max(xs)) & ~1) + 2, canvas.packed.shape[1])
+            origin, rows, width = (first, left), (0, last - first), right - left
             usual = float(np.sort(light.cells[USUAL, ::3, ::3], None)[light.flags.size // 27])
-            # Zeros, as what is out of view is not written, and a block may be partly so.
-            piece = np.zeros((8, max(rows[1], 0), max(width, 0)), np.uint8)
+            piece = np.empty((8, max(rows[1], 0), max(width, 0)), np.uint8)
             projection.project(frame, expected, surprise, self.to_view, origin, piece, self._tally)
             sources = piece[:3], piece[3:7], piece[7].view(np.int8)
         if rows[1] <= rows[0] or width <= 0:
             return
-        learning.learn_band(
-            *sources, origin, rows, frame, light.gains, self.to_view, seconds, slowest, light.floor,
-            usual, 0.25 if self.origin else RIM + 0.5,
+        rows = learning.learn_band(
+            *sources, origin, rows, _band(*rows, *part), frame, light.gains, self.to_view, seconds,
+            slowest, light.floor, usual, 0.25 if self.origin else RIM + 0.5,
             canvas.mean, canvas.marks, canvas.clocks, canvas.packed, self._tally,
         )  # fmt: skip
         if self.origin:
@@ -182,7 +184,7 @@ class Panorama:
             apart = [
                 (packed, way)
                 for packed, way in self.older
-                if distance(way @ np.linalg.inv(back), self.size) > 0.15 * width
+                if distance(way @ inverse(back), self.size) > 0.15 * width
             ]
             self.older = [(old.packed, back), *apart][:MOST_OLDER]
         new.repack()
@@ -236,7 +238,7 @@ def _in_blocks(blocks: NDArray, way: Homography, size: tuple[int, ...]) -> NDArr
 
 def _overlaps(way: Homography, size: tuple[int, ...]) -> bool:
     """Whether two canvases of this size share some of the scene, at much the same zoom."""
-    points = corners(way, (size[0], size[1]))
+    points = np.array(corners(way, (size[0], size[1])))
     zoom = math.dist(points[0], points[3]) / math.hypot(*size)
     beside = (points.max(axis=0) < 0) | (points.min(axis=0) > size[::-1])
     return not beside.any() and 0.6 < zoom < 1.7

@@ -10,6 +10,7 @@ from typing import Any, cast
 import numpy as np
 from numpy import float32 as f32
 from numpy import int32 as i32
+from numpy import uint32 as u32
 from numpy.typing import NDArray
 
 from neurobgs.arrays import Picture
@@ -18,7 +19,6 @@ from neurobgs.frontend.operations import Tally, spend
 
 Packed = NDArray[np.uint32]
 Floats = NDArray[np.float32]
-Planes = NDArray[np.int8]
 
 widen: Callable[[Any], int] = cast(Any, np.int64)
 """To a signed integer. In a kernel, `int` would leave an unsigned one unsigned."""
@@ -30,6 +30,8 @@ DEVIATION_SLOT, SURPRISE_SLOT, BRIGHTNESS_SLOT, CONTRAST_SLOT = range(3, 7)
 EARLIER_SLOT, UNKNOWN_SLOT = 7, 8
 """*Slots* give each plane's place in the output, or -1 if it is not read. Changes come first."""
 CLIPPED = 250
+_TO_CARRY = u32((256 - CLIPPED) * 0x010101 + (256 - UNSEEN << 24))
+"""Added to a packed pixel's low bits, it carries in each byte that is clipped or unseen."""
 FLOOR, FULL_CONTRAST, LEAST_FLOOR = 8.0, 32.0, 2.0
 RIM = 3
 """Many cameras have a dark line round the picture, which does not move with the scene."""
@@ -79,42 +81,65 @@ def relight(
     """
     (height, width), cells = view.shape, lines.shape[1]
     gains, steps = np.empty((3, width), i32), np.empty((3, width), i32)
-    least, slack = i32(max(floor / 4, 1)), i32(floor)
     for strip in range(cells + 1):
         if not stale[strip] & UNMADE:
             continue
         top, bottom = centre(strip - 1, cells, height), centre(strip, cells, height)
-        share, borrowed = f32(1 / max(bottom - top, 1)), i32(0)
+        share, borrowed = f32(1 / max(bottom - top, 1)), False
         for c in range(3):
             upper, lower = lines[c, max(strip - 1, 0)], lines[c, min(strip, cells - 1)]
             gain, step = gains[c], steps[c]
             for x in range(width):
                 gain[x], step[x] = upper[x], i32(f32(i32(lower[x] - upper[x])) * share)
         for y in range(top, bottom):
-            known, gain = view[y], gains[1]
-            deviation, tolerance = expected[DEVIATION, y], expected[TOLERANCE, y]
-            for x in range(width):
-                stored = i32(i32(known[x] >> 24) & i32(127))
-                stored = i32(0) if stored == UNSEEN - UNKNOWN else stored
-                usual = i32(i32(i32(stored * gain[x]) + i32(ONE // 2)) >> 16)
-                usual = min(max(i32(usual + i32(noise)), least), i32(255))
-                deviation[x] = usual
-                tolerance[x] = i32(i32(usual + usual) + i32(usual + slack)) >> 3
-            for c in range(3):
-                gain, step, seen, out = gains[c], steps[c], frame[c, y], expected[c, y]
-                shift = np.uint32(8 * c)
-                for x in range(width):
-                    was = i32(np.uint32(known[x] >> shift) & 255)
-                    lit = min(i32(i32(i32(was * gain[x]) + i32(ONE // 2)) >> 16), i32(255))
-                    now = i32(seen[x])
-                    free = (was >= i32(CLIPPED)) & (i32(lit + least) < now)
-                    free |= known[x] >= np.uint32(UNSEEN << 24)
-                    out[x] = now if free else lit
-                    borrowed = i32(borrowed | i32(free & (i32(lit + slack + slack) < i32(255))))
-                    gain[x] += step[x]
+            borrowed |= _relight_row(view, frame, y, gains, steps, noise, floor, expected, tally)
         stale[strip] = UNSHOWN | (UNMADE if borrowed else 0)
         spend(tally, 3 * width, 1, 1, 8)
-        spend(tally, (bottom - top) * width, 35, 4, 12)
+        spend(tally, (bottom - top) * width, 16, 4, 12)
+
+
+@kernel(_nrt=False)
+def _relight_row(
+    view: Packed,
+    frame: Picture,
+    y: int,
+    gains: NDArray[np.int32],
+    steps: NDArray[np.int32],
+    noise: int,
+    floor: float,
+    expected: Picture,
+    tally: Tally,
+) -> bool:
+    """Make row `y`, and step the gains. True if the frame made a difference to it."""
+    known, deviation, tolerance = view[y], expected[DEVIATION, y], expected[TOLERANCE, y]
+    least, slack, added = i32(max(floor / 4, 1)), i32(floor), i32(noise * ONE + ONE // 2)
+    gain, carries, borrowed, dimmed = gains[1], u32(0), i32(0), i32(255 - 2 * slack)
+    for x in range(len(known)):
+        pixel = known[x]
+        stored = i32(i32(pixel >> 24) & i32(127))
+        stored = i32(0) if stored == UNSEEN - UNKNOWN else stored
+        usual = min(max(i32(i32(i32(stored * gain[x]) + added) >> 16), least), i32(255))
+        deviation[x], tolerance[x] = usual, i32(i32(usual << 1) + i32(usual + slack)) >> 3
+        carries = u32(carries | u32(u32(u32(pixel & 0x7F7F7F7F) + _TO_CARRY) & pixel))
+    for c in range(3):
+        gain, step, seen, out, shift = gains[c], steps[c], frame[c, y], expected[c, y], u32(8 * c)
+        for x in range(len(known)):
+            was = i32(u32(known[x] >> shift) & 255)
+            out[x] = min(i32(i32(i32(was * gain[x]) + i32(ONE // 2)) >> 16), i32(255))
+            gain[x] += step[x]
+        if carries >> 31 or carries >> shift & 128:
+            count = i32(0)
+            for x in range(len(known)):
+                level, now = out[x], seen[x]
+                unseen = u32(known[x] >> 24) == UNSEEN
+                if unseen | (i32(u32(known[x] >> shift) & 255) >= i32(CLIPPED)):
+                    free, count = unseen | (i32(level + least) < i32(now)), i32(count + 1)
+                    borrowed = i32(borrowed | i32(free & (i32(level) < dimmed)))
+                    level = now if free else level
+                out[x] = level
+            spend(tally, len(known), 1, 0, 7)
+            spend(tally, count, 4, 0, 0)
+    return borrowed != 0
 
 
 @kernel

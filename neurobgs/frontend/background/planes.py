@@ -7,7 +7,7 @@ from numpy import int32 as i32
 from numpy import uint8 as u8
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture
+from neurobgs.arrays import Picture, Planes
 from neurobgs.compiling import kernel
 from neurobgs.frontend.background.pixels import (
     BRIGHTNESS_SLOT,
@@ -21,7 +21,6 @@ from neurobgs.frontend.background.pixels import (
     UNMADE,
     UNSHOWN,
     Packed,
-    Planes,
     centre,
 )
 from neurobgs.frontend.operations import Tally, spend
@@ -101,9 +100,11 @@ def _copy_statistics(
 @kernel
 def _clear_rim(plane: Planes) -> None:
     height, width = plane.shape
-    for y in range(height):
-        for x in range(RIM if RIM <= y < height - RIM else width):
-            plane[y, x] = plane[y, width - 1 - x] = 0
+    plane[:RIM].fill(0)
+    plane[max(height - RIM, 0) :].fill(0)
+    for x in range(min(RIM, width)):
+        for y in range(height):
+            plane[np.uint64(y), np.uint64(x)] = plane[np.uint64(y), np.uint64(width - 1 - x)] = 0
 
 
 @kernel

@@ -1,19 +1,20 @@
 """Carrying the view's pixels over to the canvas."""
 
 import numpy as np
+from numpy import uint32 as u32
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture
+from neurobgs.arrays import Picture, Planes
 from neurobgs.compiling import kernel
 from neurobgs.frontend.background.canvas import (
     CHANGED,
     COUNT,
     FRACTION,
     PENDING,
-    RUN,
+    STRIP,
     Homography,
+    aim,
     place,
-    walk,
 )
 from neurobgs.frontend.background.pixels import (
     CLIPPED,
@@ -21,7 +22,6 @@ from neurobgs.frontend.background.pixels import (
     MAX_DEVIATION,
     RIM,
     Floats,
-    Planes,
     widen,
 )
 from neurobgs.frontend.operations import Tally, spend
@@ -42,21 +42,27 @@ def project(
     """Give each pixel of a piece of the canvas the nearest of the view's: 3 + 4 + 1 planes."""
     height, width = surprise.shape
     now, was, odd = frame.reshape(3, -1), expected.reshape(5, -1), surprise.ravel()
-    for y in range(out.shape[1]):
-        for start in range(0, out.shape[2], RUN):
-            across, down, step_across, step_down = walk(to_view, origin[1] + start, origin[0] + y)
-            across, down = across + 32768, down + 32768
-            for x in range(np.uint64(start), np.uint64(min(start + RUN, out.shape[2]))):
-                column, row = np.uint64(across >> 16), np.uint64(down >> 16)
-                out[7, y, x] = 255
-                if RIM <= column < np.uint64(width - RIM) and RIM <= row < np.uint64(height - RIM):
-                    at = row * np.uint64(width) + column
-                    for c in range(3):
-                        out[c, y, x], out[3 + c, y, x] = now[c, at], was[c, at]
-                    out[6, y, x], out[7, y, x] = was[DEVIATION, at], odd[at]
-                across += step_across
-                down += step_down
-    spend(tally, out[0].size, 10, 2, 16)
+    (_, rows, columns), wide, tall = out.shape, u32(width - 2 * RIM), u32(height - 2 * RIM)
+    path, places = np.empty((4, columns), np.int32), np.empty((rows, columns), u32)
+    xs, ys, across, down = path[0], path[1], path[2], path[3]
+    for y in range(rows):
+        if y % STRIP == 0:
+            aim(to_view, origin[1], origin[0] + y, 0.5 - RIM, path)
+            spend(tally, columns, 19, 22, 0)
+        found = places[y]
+        for x in range(columns):
+            column, row = u32(xs[x] >> 16), u32(ys[x] >> 16)
+            inside = (column < wide) & (row < tall)
+            found[x] = u32(row * u32(width) + column + u32(RIM * width + RIM)) if inside else 0
+            xs[x], ys[x] = xs[x] + across[x], ys[x] + down[x]
+    sources, pieces = (now[0], now[1], now[2], was[0], was[1], was[2], was[3]), out.reshape(8, -1)
+    for k in range(len(sources)):
+        source, piece = sources[k], pieces[k]
+        for i, at in enumerate(places.ravel()):
+            piece[i] = source[at]
+    for i, at in enumerate(places.ravel()):
+        pieces[7, i] = odd[at] if at else -1
+    spend(tally, places.size, 6, 1, 16)
 
 
 @kernel
@@ -71,16 +77,19 @@ def fill(
     marks: Picture,
     mean: NDArray[np.int16],
     tally: Tally,
-) -> None:
-    """Blocks in view with no observation take the frame, less its light.
+) -> Point:
+    """Blocks in view with no observation take the frame, less its light. Gives their rows' span.
 
     One that was never seen gets the `usual` deviation, and more on an edge, which may be misplaced.
     """
     height, width = frame.shape[1:]
-    filled = 0
+    filled, (bottom, top) = 0, rows
     for row in range(rows[0] >> 1, (rows[1] + 1) >> 1):
-        counts = marks[COUNT, row]
-        for column in range(np.uint64(columns[0] >> 1), np.uint64((columns[1] + 1) >> 1)):
+        counts, wanted = marks[COUNT, row], False
+        first, last = np.uint64(columns[0] >> 1), np.uint64((columns[1] + 1) >> 1)
+        for column in range(first, last):
+            wanted |= counts[column] == 0
+        for column in range(first, last if wanted else first):
             if counts[column]:
                 continue
             across, down = place(to_view, 2.0 * column + 0.5, 2.0 * row + 0.5)
@@ -106,5 +115,6 @@ def fill(
                 if marks[PENDING, row, column]:
                     mean[DEVIATION, y, x] = min(usual + edge, MAX_DEVIATION) * (1 << FRACTION)
             counts[column], marks[CHANGED, row, column] = 1, 0
-            filled += 1
+            filled, top, bottom = filled + 1, min(top, 2 * row), min(2 * row + 2, rows[1])
     spend(tally, filled, 240, 110, 48)
+    return top, bottom

@@ -39,7 +39,8 @@ def is_lost(fit: Fit) -> bool:
 
 def is_relit(fit: Fit) -> bool:
     """Whether the texture is in place, but under a light too uneven to follow."""
-    return fit.near < 0.5 * fit.usable and fit.proven > 0.5 * max(fit.textured, FEWEST_TEXTURED)
+    in_place = fit.proven > 0.5 * max(fit.textured, FEWEST_TEXTURED)
+    return fit.near < 0.5 * fit.usable and in_place and fit.mislit > 0.2 * fit.proven
 
 
 def lost_or_gained_colour(fit: Fit) -> bool:

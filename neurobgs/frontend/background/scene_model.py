@@ -6,18 +6,20 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture, Size
+from neurobgs.arrays import Picture, Planes, Size
 from neurobgs.frontend.background import ghosts, scene
 from neurobgs.frontend.background.canvas import ESTABLISHED, TRUSTED, Canvas
 from neurobgs.frontend.background.cells import USUAL
 from neurobgs.frontend.background.following import Follower
 from neurobgs.frontend.background.light import Fit, Light
 from neurobgs.frontend.background.panorama import Panorama
-from neurobgs.frontend.background.pixels import FLOOR, UNMADE, Planes
+from neurobgs.frontend.background.pixels import FLOOR, UNMADE
 from neurobgs.frontend.operations import Tally, spend
 
 CYCLE_SECONDS = 0.2
-"""Each frame teaches one band of rows, and all have had their turn in this time."""
+"""Each frame watches one band of rows, and all have had their turn in this time."""
+SETTLED_SECONDS, PARTS = 3.0, 3
+"""After this long a still camera's band is learnt in parts, one at each of its turns."""
 MEMORY_SECONDS = 6.0
 NOISE_SECONDS = 0.3
 WARM_UP_FRAMES = 12
@@ -31,7 +33,7 @@ class Progress:
     """The numbers that carry over from frame to frame. Times are in seconds."""
 
     frames: int = 0
-    """Learnt from since the last start, up to WARM_UP_FRAMES."""
+    """Learnt from since the last start."""
     band: int = 0
     checksum: int = 0
     frozen: float = 0.0
@@ -98,11 +100,14 @@ class SceneModel:
         progress, light, panorama = self.progress, self.light, self.panorama
         bands = max(round(CYCLE_SECONDS * fps), 1) if progress.frames >= WARM_UP_FRAMES else 1
         seconds, band, slowest = bands / fps, progress.band % bands, 0.0
+        settled = progress.frames >= SETTLED_SECONDS * fps and panorama.origin
+        parts = PARTS if settled and bands > 1 else 1
         if progress.frames and progress.frozen <= FROZEN_SECONDS:
             light.measure_noise(frame, panorama.view, min(1 / (NOISE_SECONDS * fps), 0.7))
-            slowest = min(seconds / MEMORY_SECONDS, 0.25)
-        panorama.learn(frame, surprise, light, (band, bands), seconds, slowest)
-        progress.frames = min(progress.frames + 1, WARM_UP_FRAMES)
+            slowest = min(parts * seconds / MEMORY_SECONDS, 0.25)
+        part = progress.frames // bands % parts, parts
+        panorama.learn(frame, surprise, light, (band, bands), part, seconds, slowest)
+        progress.frames += 1
         progress.band = (band + 1) % bands
         if progress.band == 0:
             marks, clocks = panorama.canvas.marks, panorama.canvas.clocks

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from neurobgs.arrays import Picture
 from neurobgs.compiling import kernel
 from neurobgs.frontend.background import pixels
-from neurobgs.frontend.background.cells import NEAR
+from neurobgs.frontend.background.cells import NEAR, NOW, WAS
 from neurobgs.frontend.background.pixels import (
     DEVIATION,
     FULL_CONTRAST,
@@ -57,6 +57,18 @@ def tones(view: Packed, gain: Floats, ys: NDArray, xs: NDArray, tally: Tally) ->
     spend(tally, count, 9, 1, 8)
     contrast = spread / count / 4
     return mean / 4, contrast, overall / count, pixels.floor_at(round(contrast))
+
+
+@kernel
+def restlessness(cells: Floats, gains: Floats, tally: Tally) -> float:
+    """The cells' median change, in levels. Waves raise it, but noise and objects hardly do."""
+    now, was, gain = cells[NOW + 1].ravel(), cells[WAS + 1].ravel(), gains[1].ravel()
+    counts, count = np.zeros(64, np.int32), 0
+    for i in range(0, len(now), 3):
+        counts[int(min(abs(now[i] - gain[i] * was[i]) * 8, 63))] += 1
+        count += 1
+    spend(tally, count, 5, 2, 12)
+    return np.searchsorted(counts.cumsum(), count / 2) / 8
 
 
 @kernel

@@ -6,14 +6,16 @@ that something covers finds no match and has no say.
 
 import numpy as np
 from numpy import float32 as f32
+from numpy import uint8 as u8
 from numpy.typing import NDArray
 
 from neurobgs.arrays import Picture
 from neurobgs.compiling import kernel
-from neurobgs.frontend.background.canvas import Homography, place
+from neurobgs.frontend.background.canvas import Homography, eights, place
 from neurobgs.frontend.operations import Tally, spend
 
 PATCH = 8
+"""Pixels along a side, so that a row is one of `eights`."""
 ACROSS, DOWN = 10, 8
 ALIKE = 0.85
 """The correlation at which a patch is found."""
@@ -33,21 +35,21 @@ def track(
     Gives the number of patches that had texture, and of those found, which `matches` lists.
     """
     height, width = known.shape
-    area = PATCH * PATCH
+    area = PATCH * min(PATCH, height)  # Loops of a constant length are unrolled, not vectorised.
     patch, slope_x, slope_y = np.empty(area, f32), np.empty(area, f32), np.empty(area, f32)
     seen, middle = np.empty(area, f32), (PATCH - 1) / 2
     across, down = min(ACROSS, (width - 4) // 7), min(DOWN, (height - 4) // 7)
+    source, target, words = eights(known), eights(frame), np.empty((3, PATCH + 2), np.uint64)
+    lefts, above, rights = words[0].view(u8), words[1].view(u8), words[2].view(u8)
+    before, own, after, below = lefts[PATCH:], above[PATCH:], rights[PATCH:], above[2 * PATCH :]
     tried = found = steps = 0
     for number in range(across * down):
         left = 2 + (number % across) * (width - PATCH - 4) // (across - 1)
         top = 2 + (number // across) * (height - PATCH - 4) // (down - 1)
-        for j in range(PATCH):
-            above, own = known[top + j - 1, left:], known[top + j, left - 1 :]
-            below = known[top + j + 1, left:]
-            for i in range(PATCH):
-                patch[j * PATCH + i] = own[i + 1]
-                slope_x[j * PATCH + i] = f32(own[i + 2]) - f32(own[i])
-                slope_y[j * PATCH + i] = f32(below[i]) - f32(above[i])
+        _cut(source, left - 1, top - 1, width, 2, words)
+        for i in range(len(patch)):
+            patch[i] = own[i]
+            slope_x[i], slope_y[i] = f32(after[i]) - f32(before[i]), f32(below[i]) - f32(above[i])
         _centre(patch)
         _centre(slope_x)
         _centre(slope_y)
@@ -66,7 +68,13 @@ def track(
         scale = 2 / (a * d - xy * xy)
         for _ in range(6):
             steps += 1
-            _sample(frame, x, y, seen)
+            _cut(target, int(x), int(y), width, 1, words)
+            right, lower = f32(x - int(x)), f32(y - int(y))
+            both = right * lower
+            first, second, third = f32(1) - right - lower + both, right - both, lower - both
+            for i in range(len(seen)):
+                upper = first * f32(lefts[i]) + second * f32(above[i])
+                seen[i] = upper + third * f32(before[i]) + both * f32(own[i])
             _centre(seen)
             gain = np.sqrt(energy / (_dot(seen, seen) + 1e-3))
             pull_x, pull_y = own_x - gain * _dot(slope_x, seen), own_y - gain * _dot(slope_y, seen)
@@ -88,35 +96,30 @@ def track(
     return tried, found
 
 
-@kernel(fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"}, _nrt=False)
 def _dot(one: NDArray[np.float32], other: NDArray[np.float32]) -> np.float32:
     total = f32(0)
-    for i in range(PATCH * PATCH):
+    for i in range(len(one)):
         total += one[i] * other[i]
     return total
 
 
-@kernel(fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"}, _nrt=False)
 def _centre(values: NDArray[np.float32]) -> None:
     total = f32(0)
-    for i in range(PATCH * PATCH):
+    for i in range(len(values)):
         total += values[i]
     total /= f32(PATCH * PATCH)
-    for i in range(PATCH * PATCH):
+    for i in range(len(values)):
         values[i] -= total
 
 
-@kernel
-def _sample(picture: Picture, x: float, y: float, out: NDArray[np.float32]) -> None:
-    left, top = int(x), int(y)
-    right, lower = f32(x - left), f32(y - top)
-    d = right * lower
-    a, b, c = f32(1) - right - lower + d, right - d, lower - d
-    for j in range(PATCH):
-        own, below = picture[top + j, left:], picture[top + j + 1, left:]
-        for i in range(PATCH):
-            upper = a * f32(own[i]) + b * f32(own[i + 1])
-            out[j * PATCH + i] = upper + c * f32(below[i]) + d * f32(below[i + 1])
+@kernel(_nrt=False)
+def _cut(picture: NDArray, left: int, top: int, width: int, more: int, words: NDArray) -> None:
+    """A patch with `more` rows, and that many copies of it, each from one pixel further right."""
+    for shift in range(more + 1):
+        for row in range(PATCH + more):
+            words[shift, row] = picture[np.uint64((top + row) * width + left + shift)]
 
 
 @kernel(inline="always")
