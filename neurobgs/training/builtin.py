@@ -10,13 +10,12 @@ import numpy as np
 import torch
 from tqdm import trange
 
-from neurobgs.arrays import Picture
+from neurobgs.arrays import Picture, Planes
 from neurobgs.datasets.clip import IGNORE
 from neurobgs.datasets.scenes.scene import Scene
 from neurobgs.frontend import retina
 from neurobgs.frontend.background.estimator import CHANGES
 from neurobgs.frontend.host import Host
-from neurobgs.graph.graph import Planes
 from neurobgs.model import Model, Preprocessing
 from neurobgs.modelfile import BUILTIN_PATH, save_model
 from neurobgs.sections import parse
@@ -65,7 +64,9 @@ def _fair(label: Picture, planes: dict[str, Planes]) -> Picture:
     # On water no single pixel surprises, but an object still shifts the local average.
     shifts = [np.abs(cv2.blur(planes[name].astype(np.float32), (7, 7))) for name in CHANGES]
     shifted = np.maximum.reduce(shifts) > VISIBLE * planes["contrast"] + planes["deviation"] / 8
-    seen = (shifted | (planes["surprise"] > 63)).view(np.uint8) & label
+    seen = (shifted | (np.minimum(planes["surprise"], planes["earlier"]) > 63)).view(
+        np.uint8
+    ) & label
     return np.where(label > cv2.dilate(seen, np.ones((17, 17))), np.uint8(IGNORE), label)
 
 
