@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 
 import neurobgs
+from neurobgs.arrays import Planes
 from neurobgs.datasets.sources import open_source
 from neurobgs.engine.engine import Engine
 from neurobgs.evaluation.protocol import held_out
 from neurobgs.graph.chip import fit_on_chip
-from neurobgs.graph.graph import Planes
 from neurobgs.graph.topology import INPUT
 from neurobgs.inference.running import host_of, planes_of
 from neurobgs.model import SpikingModel

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from neurobgs.graph.graph import Planes, inputs_of
+from neurobgs.arrays import Planes
+from neurobgs.graph.graph import inputs_of
 from neurobgs.saen.network import Autoencoder
 from neurobgs.saen.neurons import ROUNDING, steady_counts
 
@@ -16,6 +17,17 @@ SAMPLES_PER_FRAME = 1024
 CANDIDATES = 24
 SMALLEST_SHARE = 0.25
 """Of the layer's threshold, for one channel: a layer's weights share one 8-bit scale."""
+
+
+@torch.no_grad()
+def spread(network: Autoencoder, trained_steps: int) -> None:
+    """Share what is added at every step among the network's own steps, so that the sum is kept."""
+    share, first = trained_steps / network.topology.steps, network.synapses[0]
+    for synapses in network.synapses:
+        if synapses.conv.bias is not None:
+            synapses.conv.bias.mul_(share)
+    if not network.topology.levels:  # The retina's synapses share their weights by themselves.
+        first.conv.weight.mul_(share)
 
 
 @torch.no_grad()

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from neurobgs.arrays import Planes
 from neurobgs.converters.formats import FORMATS, Runner
 from neurobgs.converters.run_onnx import OnnxRuntime, onnx_form
 from neurobgs.converters.shipping import host_folder, shipped_sources
@@ -17,7 +18,6 @@ from neurobgs.files import written_whole
 from neurobgs.frontend import retina
 from neurobgs.frontend.background.estimator import Background
 from neurobgs.frontend.host import Host
-from neurobgs.graph.graph import Planes
 from neurobgs.model import MIN_SIDE, Model, SpikingModel
 
 GENERATED_FRAMES = 2

@@ -12,11 +12,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.converters.metadata import describe, stored_background
 from neurobgs.converters.run_onnx import OnnxRuntime, onnx_form
 from neurobgs.converters.shipping import host_folder
 from neurobgs.errors import UserError
-from neurobgs.graph.graph import Planes, SpikeTrains, firing_levels, pack_train
+from neurobgs.graph.graph import SpikeTrains, firing_levels, pack_train
 from neurobgs.model import Model, SpikingModel
 
 Runner = Callable[[Planes], tuple[NDArray, SpikeTrains]]

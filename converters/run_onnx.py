@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.errors import UserError
-from neurobgs.graph.graph import Planes
 from neurobgs.model import AnnModel, Model, SpikingModel
 
 

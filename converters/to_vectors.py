@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.converters.export import Export
 from neurobgs.engine import reference
 from neurobgs.engine.engine import Engine
 from neurobgs.errors import UserError
 from neurobgs.files import write_whole
-from neurobgs.graph.graph import Graph, Layer, Planes, inputs_of, pack_train
+from neurobgs.graph.graph import Graph, Layer, inputs_of, pack_train
 
 FRAMES = 3
 MAX_MEMBRANES = 2**26

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Size
+from neurobgs.arrays import Planes, Size
 from neurobgs.energy.events import Arrivals, Signal, Wiring
 from neurobgs.energy.workload import Workload
-from neurobgs.graph.graph import Planes, SpikeTrains
+from neurobgs.graph.graph import SpikeTrains
 from neurobgs.graph.topology import INPUT, Topology
 
 

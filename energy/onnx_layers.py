@@ -8,12 +8,12 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.converters.run_onnx import OnnxRuntime
 from neurobgs.energy.activity import Activities, LayerActivity
 from neurobgs.energy.events import Signal, Wiring, fed_by
 from neurobgs.energy.workload import Workload, dense_workload, role_at
 from neurobgs.errors import UserError
-from neurobgs.graph.graph import Planes
 from neurobgs.graph.topology import Topology
 
 _CONVOLUTIONS = {"Conv", "ConvTranspose"}

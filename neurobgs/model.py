@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Size
+from neurobgs.arrays import Planes, Size
 from neurobgs.errors import UserError
-from neurobgs.graph.graph import WEIGHT_BITS, Graph, Planes, inputs_of
+from neurobgs.graph.graph import WEIGHT_BITS, Graph, inputs_of
 from neurobgs.graph.neuron import ACTIVATION_BITS
 from neurobgs.graph.topology import Topology
 

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture, Size
+from neurobgs.arrays import Picture, Planes, Size
 from neurobgs.frontend.host import Host
-from neurobgs.graph.graph import Planes, spikes_named
+from neurobgs.graph.graph import spikes_named
 from neurobgs.model import Preprocessing, checked_size
 
 

@@ -7,11 +7,12 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.engine import kernels
 from neurobgs.engine.plan import Plan
 from neurobgs.engine.scheduler import Scheduler
 from neurobgs.errors import UserError
-from neurobgs.graph.graph import Graph, Planes, SpikeTrains
+from neurobgs.graph.graph import Graph, SpikeTrains
 
 
 class Engine:

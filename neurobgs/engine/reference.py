@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.graph.graph import Graph, Layer, Planes, SpikeTrains, inputs_of, pack_train
+from neurobgs.arrays import Planes
+from neurobgs.graph.graph import Graph, Layer, SpikeTrains, inputs_of, pack_train
 from neurobgs.graph.neuron import Trace
 from neurobgs.graph.topology import INPUT
 

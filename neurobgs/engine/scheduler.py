@@ -7,11 +7,11 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.engine import kernels
 from neurobgs.engine.backoff import BackOff
 from neurobgs.engine.plan import Plan
 from neurobgs.engine.records import Task, Worker, dtype_of
-from neurobgs.graph.graph import Planes
 from neurobgs.simd import aligned
 
 UPDATES_A_THREAD = 1_000_000

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from neurobgs.arrays import Size
+from neurobgs.arrays import Planes, Size
 from neurobgs.converters.run_onnx import onnx_form
 from neurobgs.datasets.clip import Clip, Frame
 from neurobgs.energy.activity import Activities, Counter, Recording
@@ -21,7 +21,7 @@ from neurobgs.engine.engine import Engine
 from neurobgs.errors import UserError
 from neurobgs.evaluation.tables import printable
 from neurobgs.files import PathLike
-from neurobgs.graph.graph import Planes, inputs_of
+from neurobgs.graph.graph import inputs_of
 from neurobgs.inference.backends import foreground
 from neurobgs.inference.running import host_of
 from neurobgs.model import Model, SparseModel, SpikingModel, TwinModel

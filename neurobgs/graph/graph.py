@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.errors import UserError
 from neurobgs.graph.neuron import Neuron
 from neurobgs.graph.topology import LayerSpec, Topology
@@ -21,8 +22,6 @@ EXACT_LIMIT = 2**24
 PLANE_LIMIT = 128
 WEIGHT_BITS = 8
 
-Planes = NDArray[np.int8]
-"""[planes, height, width]"""
 SpikeTrains = dict[str, NDArray[np.uint32]]
 """For each spiking layer, [channels, height, width] on the padded grid; bit t is step t's spike."""
 

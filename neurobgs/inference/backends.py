@@ -4,8 +4,8 @@ from typing import Protocol, runtime_checkable
 
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.errors import UserError
-from neurobgs.graph.graph import Planes
 from neurobgs.model import Model, SpikingModel
 
 BACKENDS = ("engine", "spikingjelly", "snntorch", "onnx", "torch")

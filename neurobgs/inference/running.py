@@ -11,11 +11,10 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
-from neurobgs.arrays import Picture, Size
+from neurobgs.arrays import Picture, Planes, Size
 from neurobgs.datasets.clip import Clip, Frame
 from neurobgs.errors import UserError
 from neurobgs.frontend.host import Host
-from neurobgs.graph.graph import Planes
 from neurobgs.inference.backends import open_backend
 from neurobgs.inference.result import Result
 from neurobgs.inference.subtractor import Subtractor

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.converters.run_onnx import OnnxRuntime, onnx_form
-from neurobgs.graph.graph import Planes
 from neurobgs.model import Model, SpikingModel, TwinModel
 
 if TYPE_CHECKING:

@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.engine import reference
 from neurobgs.engine.engine import Engine
-from neurobgs.graph.graph import Graph, Planes, inputs_of, unpack_train
+from neurobgs.graph.graph import Graph, inputs_of, unpack_train
 from neurobgs.graph.topology import INPUT
 
 

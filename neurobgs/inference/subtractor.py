@@ -12,12 +12,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture, Size
+from neurobgs.arrays import Picture, Planes, Size
 from neurobgs.compiling import start_numba
 from neurobgs.errors import UserError
 from neurobgs.files import PathLike
 from neurobgs.frontend.host import Host
-from neurobgs.graph.graph import Planes
 from neurobgs.inference import opencv
 from neurobgs.inference.backends import Backend, BatchBackend, log_odds_of, open_backend
 from neurobgs.inference.result import Blob, Result, probabilities_of

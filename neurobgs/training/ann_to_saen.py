@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from neurobgs.arrays import Planes
 from neurobgs.converters import calibrate
 from neurobgs.converters.to_graph import to_graph
 from neurobgs.datasets.clip import Clip
@@ -21,12 +22,11 @@ from neurobgs.evaluation.metrics import Counts
 from neurobgs.evaluation.protocol import held_out
 from neurobgs.evaluation.scoring import score_model
 from neurobgs.files import PathLike
-from neurobgs.graph.graph import Planes
 from neurobgs.inference.backends import foreground, open_backend
 from neurobgs.inference.running import host_of, planes_of, subtractor_of
 from neurobgs.model import Arrays, Model, SpikingModel, Split, TwinModel
 from neurobgs.modelfile import check_network_size, save_model
-from neurobgs.saen.saved import autoencoder_of
+from neurobgs.saen.saved import AutoencoderOptions, autoencoder_of
 from neurobgs.sections import RecipeLike, parse
 from neurobgs.training import driver
 from neurobgs.training.examples import Examples, collect_examples
@@ -36,6 +36,8 @@ from neurobgs.weights import weights_of
 
 log = logging.getLogger(__name__)
 
+LEAST_STEPS = {"aen": 8, "sparse": 8}
+"""An ANN has not learnt to make do with the few counts of its recipe's time steps."""
 CALIBRATION_FRAMES = 48
 LONGEST_STRETCH = 5000
 """Unlabelled footage is sampled over at most this many frames of each video."""
@@ -68,7 +70,9 @@ def ann_to_saen(
     seed: int,
     device: str,
 ) -> Conversion:
-    table = ann.recipe | {"input": msgspec.to_builtins(ann.preprocessing)}
+    table, own = ann.recipe | {"input": msgspec.to_builtins(ann.preprocessing)}, _options(ann)
+    if not own.shuffle:  # There the readout is fixed, and with it the steps.
+        table = overlaid(table, {"network": {"steps": max(own.steps, LEAST_STEPS[ann.kind])}})
     table = overlaid(overlaid(table, read_table(PRESETS / "tandem.toml")), read_table(recipe))
     parsed = parse(table, Recipe, recipe)
     for network in (parsed, parse(ann.recipe, Recipe)):
@@ -78,14 +82,14 @@ def ann_to_saen(
     if not any(clip.labelled for clip in clips):
         if split or recipe:
             raise UserError(f"{source} has no labels, which --split and --recipe need.")
-        return _calibrate_only(ann, path, clips)
+        return _calibrate_only(ann, path, clips, parsed.network.steps)
 
     training, record = _training_frames(ann, clips, split, split_seed)
     examples = collect_examples(clips, training, parsed.input)
     if not any((label == 1).any() for label in examples.labels):
         raise UserError(f"{source}: no training frame has foreground. Change --labels or --split.")
     examples.trained_on = merged(ann.trained_on, examples.trained_on)
-    calibrated = calibrated_on(ann, examples)
+    calibrated = calibrated_on(ann, examples, parsed.network.steps)
     trainee = Trainee("saen", parsed, examples, calibrated)
     log.info("Training for %d steps on %d frames.", trainee.total_steps, len(examples))
     driver.fit(trainee, seed, device)
@@ -111,24 +115,31 @@ def _training_frames(
     return training_frames(clips, split, seed), Split(rule_of(clips, split), int(seed))
 
 
-def calibrated_on(ann: TwinModel, examples: Examples) -> SpikingModel:
-    """The twin, converted by its thresholds alone."""
+def calibrated_on(ann: TwinModel, examples: Examples, steps: int | None = None) -> SpikingModel:
+    """The twin, converted by its thresholds alone, at its recipe's time steps or those given."""
     spaced = range(0, len(examples), -(-len(examples) // CALIBRATION_FRAMES))
     frames = [examples.inputs(example) for example in spaced]
-    return replace(_calibrated(ann, frames), background=examples.background)
+    model = _calibrated(ann, frames, steps or _options(ann).steps)
+    return replace(model, background=examples.background)
 
 
-def _calibrated(ann: TwinModel, frames: Sequence[Planes]) -> SpikingModel:
-    network = autoencoder_of(ann)
+def _options(ann: TwinModel) -> AutoencoderOptions:
+    return parse(ann.recipe.get("network", {}), AutoencoderOptions)
+
+
+def _calibrated(ann: TwinModel, frames: Sequence[Planes], steps: int) -> SpikingModel:
+    recipe = overlaid(ann.recipe, {"network": {"steps": steps}})
+    network = autoencoder_of(replace(ann, recipe=recipe))
+    calibrate.spread(network, _options(ann).steps)
     calibrate.calibrate(network, frames)
     shared = {each.name: getattr(ann, each.name) for each in fields(Model)}
-    shared["recipe"] = ann.recipe | {"loss": ann.applied_recipe["loss"]}
+    shared["recipe"] = recipe | {"loss": ann.applied_recipe["loss"]}
     return replace(SpikingModel(**shared, graph=to_graph(network)), weights=weights_of(network))
 
 
-def _calibrate_only(ann: TwinModel, path: Path, clips: Sequence[Clip]) -> Conversion:
+def _calibrate_only(ann: TwinModel, path: Path, clips: Sequence[Clip], steps: int) -> Conversion:
     frames, others, used = _samples(ann, clips)
-    model = replace(_calibrated(ann, frames), trained_on=merged(ann.trained_on, used))
+    model = replace(_calibrated(ann, frames, steps), trained_on=merged(ann.trained_on, used))
     save_model(model, path)
     spiking, twin = (open_backend(None, each) for each in (model, ann))
     checked, counts = others or frames, Counts()

@@ -9,11 +9,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from neurobgs.arrays import Planes
 from neurobgs.compiling import kernel
 from neurobgs.datasets.clip import IGNORE
 from neurobgs.frontend import retina
 from neurobgs.frontend.host import COLOURS
-from neurobgs.graph.graph import Planes
 from neurobgs.sections import Section
 from neurobgs.training.disturbances import Crop
 from neurobgs.training.examples import Examples

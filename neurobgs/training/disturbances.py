@@ -8,10 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from neurobgs.arrays import Planes
 from neurobgs.compiling import kernel
 from neurobgs.frontend.background.estimator import CHANGES
 from neurobgs.frontend.host import COLOURS
-from neurobgs.graph.graph import Planes
 
 DEVIATION_OF_NOISE = 5.3
 """The `deviation` that Gaussian noise of σ = 1 gives."""

@@ -2,20 +2,19 @@
 
 import zlib
 from bisect import bisect
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Size
-from neurobgs.datasets.clip import IGNORE, Clip
+from neurobgs.arrays import Planes, Size
+from neurobgs.datasets.clip import IGNORE, Clip, Frame
 from neurobgs.datasets.seen.fingerprints import Recorder
 from neurobgs.frontend import retina
 from neurobgs.frontend.background.stored import starting_state
 from neurobgs.frontend.host import Host
-from neurobgs.graph.graph import Planes
 from neurobgs.inference.running import frames_at, planes_of
 from neurobgs.model import Arrays, Preprocessing, Split
 
@@ -49,6 +48,18 @@ class Examples:
         if preprocessing.planes != retina.PLANES:
             return cls(), preprocessing
         return cls(gate=preprocessing.gate), Preprocessing(retina.SOURCES, preprocessing.size)
+
+    def take(
+        self, clip: Clip, preprocessing: Preprocessing, kept: Collection[int], last: int
+    ) -> Iterator[Frame]:
+        """Run the host step over a clip up to frame `last`, as inference will, and keep some."""
+        # The check for a travelling camera changes no plane, so it is left out.
+        host = Host(preprocessing, self.background, clip.fps, moving_camera=True)
+        for frame, planes in planes_of(host, clip, last + 1):
+            if frame.index in kept:
+                self.planes.append(planes.copy())
+                self.labels.append(resize_label(clip.label(frame.index), planes.shape[1:]))
+            yield frame
 
     def inputs(self, example: int) -> Planes:
         """The planes that the network reads."""
@@ -91,7 +102,6 @@ class Examples:
 def collect_examples(
     clips: Sequence[Clip], training: Sequence[Sequence[int]], preprocessing: Preprocessing
 ) -> Examples:
-    """Run the host step over each clip in order, as inference will, keeping the training frames."""
     used = [(clip, frames) for clip, frames in zip(clips, training, strict=True) if frames]
     (examples, preprocessing), recorder = Examples.empty(preprocessing), Recorder()
     examples.video_starts = []
@@ -99,14 +109,10 @@ def collect_examples(
         examples.background = scene_background(*used[0], preprocessing)
     thinning = -(-sum(map(len, training)) // MAX_EXAMPLES)
     for clip, frames in used:
-        host = Host(preprocessing, examples.background, clip.fps)
         examples.video_starts.append(len(examples))
-        trained, kept = set(frames), set(frames[::thinning])
-        for frame, planes in planes_of(host, clip, max(frames) + 1):
+        trained = set(frames)
+        for frame in examples.take(clip, preprocessing, set(frames[::thinning]), max(frames)):
             recorder.add(clip, frame, frame.index in trained)
-            if frame.index in kept:
-                examples.planes.append(planes.copy())
-                examples.labels.append(resize_label(clip.label(frame.index), planes.shape[1:]))
     examples.trained_on, examples.clips = recorder.arrays(), [clip for clip, _ in used]
     examples.fit_gate()
     return examples

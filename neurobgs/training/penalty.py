@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from neurobgs.arrays import Planes
 from neurobgs.datasets.clip import Clip
 from neurobgs.energy.activity import Counter, Recording
 from neurobgs.energy.costs import load_costs
@@ -18,7 +19,7 @@ from neurobgs.engine.engine import Engine
 from neurobgs.errors import UserError
 from neurobgs.frontend.host import Host
 from neurobgs.frontend.operations import Operations
-from neurobgs.graph.graph import Graph, Planes
+from neurobgs.graph.graph import Graph
 from neurobgs.graph.topology import Topology
 from neurobgs.inference.running import planes_of
 from neurobgs.model import Arrays, Preprocessing
@@ -108,7 +109,7 @@ def front_end_energy(clips: Sequence[Clip], preprocessing: Preprocessing, state:
     if not clips:
         return 0.0
     clip = max(clips, key=lambda each: prod(preprocessing.working_size(each.footage.size)))
-    host = Host(preprocessing, state, clip.fps)
+    host = Host(preprocessing, state, clip.fps, moving_camera=not state)
     frames = sum(1 for _ in planes_of(host, clip, FRONT_END_FRAMES))
     layers = front_end_workloads(preprocessing.planes, (0, 0))
     work = front_end_activity(Operations(), host.operations)[NAME]

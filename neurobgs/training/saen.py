@@ -10,13 +10,14 @@ from msgspec import structs
 from torch import Tensor
 from torch.nn import functional
 
+from neurobgs.arrays import Planes
 from neurobgs.converters.from_torch import ann_to_onnx
 from neurobgs.converters.to_graph import to_graph
 from neurobgs.energy.costs import load_costs
 from neurobgs.engine.engine import Engine
 from neurobgs.errors import UserError
 from neurobgs.frontend.background import estimator as background
-from neurobgs.graph.graph import WEIGHT_BITS, Graph, Planes
+from neurobgs.graph.graph import WEIGHT_BITS, Graph
 from neurobgs.graph.topology import INPUT, Topology
 from neurobgs.model import Kind, Model, Preprocessing, SparseModel, SpikingModel, TwinModel
 from neurobgs.saen.network import Autoencoder, Mode, Output

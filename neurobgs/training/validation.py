@@ -1,6 +1,7 @@
 """Frames held out of the training ones. They draw a curve, and decide nothing."""
 
 import re
+from collections import deque
 from collections.abc import Sequence
 
 import torch
@@ -8,11 +9,9 @@ import torch
 from neurobgs.datasets.clip import Clip
 from neurobgs.errors import UserError
 from neurobgs.evaluation.metrics import Counts
-from neurobgs.frontend.host import Host
-from neurobgs.inference.running import planes_of
 from neurobgs.model import Arrays, Preprocessing
 from neurobgs.training.driver import Trainee
-from neurobgs.training.examples import Examples, resize_label
+from neurobgs.training.examples import Examples
 from neurobgs.training.losses import batch_log_odds
 
 MOST_FRAMES = 24
@@ -38,15 +37,12 @@ def validation_examples(
     clips: Sequence[Clip], held: Frames, preprocessing: Preprocessing, background: Arrays
 ) -> Examples:
     examples, preprocessing = Examples.empty(preprocessing)
+    examples.background = background
     every = [(place, index) for place, frames in enumerate(held) for index in frames]
     chosen = every[:: -(-len(every) // MOST_FRAMES)]
     for place, clip in enumerate(clips):
         if wanted := {index for owner, index in chosen if owner == place}:
-            host = Host(preprocessing, background, clip.fps)
-            for frame, planes in planes_of(host, clip, max(wanted) + 1):
-                if frame.index in wanted:
-                    examples.planes.append(planes.copy())
-                    examples.labels.append(resize_label(clip.label(frame.index), planes.shape[1:]))
+            deque(examples.take(clip, preprocessing, wanted, max(wanted)), 0)
     return examples
 
 
