@@ -30,9 +30,11 @@ from neurobgs.modelfile import load_model
 RANDOM, TEMPORAL, DAVIS = "random:70%", "temporal:70%", DATA / "davis2016"
 ANNS = {
     "sparse": {"arch": "sparse"},
+    "sparse-half": {"arch": "sparse", "width": 0.5},
     "dense-narrow": {"arch": "aen", "recipe": Path(__file__).with_name("dense_narrow.toml")},
 }
-GATED = ("sparse",)
+GATED = "sparse", "sparse-half"
+ONE_STEP = {"one-step": {"recipe": {"network": {"steps": 1}}}}
 EQUAL = 0.1
 """The points of F by which an ANN may be behind, and still be an equal."""
 EMPTY = "pedestrians", 250
@@ -64,7 +66,7 @@ def cheapest_equal(scores, costs):
 
 
 def accuracy(models):
-    variants = "random", *ANNS, "temporal"
+    variants = "random", *ONE_STEP, *ANNS, "temporal"
     rows = [
         [
             name,
@@ -80,7 +82,7 @@ def accuracy(models):
 
 def energy(models, scores):
     means = {}
-    for variant in ("random", *GATED):
+    for variant in ("random", *ONE_STEP, *GATED):
         rows = []
         for name, path in VIDEOS.items():
             report = neurobgs.energy_report(path, models[f"{name}-{variant}"], size=SIZE)
@@ -170,7 +172,7 @@ def main():
     parser.add_argument("--only", choices=["accuracy", "energy", "speed"], action="append")
     options, jobs = parser.parse_args(), {}
     parts = options.only or ["accuracy", "energy", "speed"]
-    variants = {"random": {}, "temporal": {"split": TEMPORAL}, **ANNS}
+    variants = {"random": {}, "temporal": {"split": TEMPORAL}, **ANNS, **ONE_STEP}
     for variant, arguments in variants.items():
         for name, path in VIDEOS.items():
             jobs[f"{name}-{variant}"] = {"sources": path, "split": RANDOM} | arguments

@@ -19,6 +19,7 @@ from neurobgs.datasets.seen.fingerprints import records
 from neurobgs.model import MbsModel
 from neurobgs.modelfile import load_model
 from neurobgs.training import adapt, driver
+from neurobgs.training.examples import Examples
 from neurobgs.training.recipe import Phase, overlaid
 
 
@@ -154,7 +155,7 @@ class Slope(driver.Trainee):
     steps_per_epoch = 2
 
     def __init__(self, phase):
-        super().__init__("saen", SimpleNamespace(phases=[phase]), None, None)
+        super().__init__("saen", SimpleNamespace(phases=[phase]), Examples(), None)
         self.place, self.places = torch.nn.Parameter(torch.zeros(())), []
 
     def forward(self, rng):

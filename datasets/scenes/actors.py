@@ -22,6 +22,7 @@ LOCALS: dict[str, tuple[Kind, ...]] = {
     "clutter": ANYTHING,
 }
 """Who is usual in each kind of place."""
+RELATIVE_LENGTHS: dict[Kind, float] = {critter: 0.6, vehicle: 1.25, boat: 2}
 
 
 @dataclass
@@ -96,7 +97,7 @@ class Casting:
                 self._stayer(0, rng.uniform(0, 1) * frames) for _ in range(rng.integers(1, 3))
             ]
         if "waiting" in traits:
-            actors += [self._waiter(frames) for _ in range(rng.integers(1, 4))]
+            actors += [self._waiter(frames) for _ in range(rng.integers(1, 3))]
         if "huge" in traits:
             actors.append(self._giant(frames))
         return actors
@@ -107,7 +108,7 @@ class Casting:
         kinds = LOCALS[place.kind] if rng.random() < 0.8 else ANYTHING
         kind, (point, way) = kinds[rng.integers(len(kinds))], place.way(rng)
         length = self._length * place.nearness(point.imag) * spread(rng, 1 / variety, variety)
-        length = min(max(length * (0.6 if kind is critter else 1), 2.5), 1.2 * self._side)
+        length = min(max(length * RELATIVE_LENGTHS.get(kind, 1), 2.5), 1.5 * self._side)
         speed = (
             max(length, 8) * self._pace * spread(rng, 0.5, 1.5) * (1.5 if kind is vehicle else 0.8)
         )

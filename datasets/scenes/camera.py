@@ -22,16 +22,14 @@ from neurobgs.datasets.scenes.materials import (
 
 
 class Mount:
-    """A camera that is fixed, or does any of "shake", "pan" and "zoom" that are in `traits`.
+    """A camera that is fixed, or does any of "shake", "tremor", "pan" and "zoom" in `traits`.
 
     It sees `size` of a picture of the size `world`, which is mirrored beyond its edges.
     """
 
     def __init__(self, rng: Generator, size: Size, frames: int, traits: Collection[str]) -> None:
-        self.size, shakes, pans, zooms = (
-            size,
-            *(name in traits for name in ("shake", "pan", "zoom")),
-        )
+        self.size, pans, zooms = size, "pan" in traits, "zoom" in traits
+        shakes = "shake" in traits or "tremor" in traits
         self.moves = shakes or pans or zooms
         spare = (0.2, 0.6) if pans else (0.25, 0.25) if zooms else (0.08 * shakes,) * 2
         self.world = round(size[0] * (1 + spare[0])), round(size[1] * (1 + spare[1]))
@@ -44,7 +42,8 @@ class Mount:
         self._reach[3] = zooms * rng.uniform(0.1, 0.35) * rng.choice([-1, 1])
         self._legs = (1 if rng.random() < 0.5 else rng.uniform(1.5, 3)) / frames
         self._sets_off = rng.uniform(0, 0.4) * frames * rng.integers(2)
-        self._shake = shakes * spread(rng, 0.2, 5) * np.array([1, 1, rng.uniform(0, 0.8), 0.001])
+        pixels = spread(rng, 0.05, 0.3) if "tremor" in traits else spread(rng, 0.3, 5)
+        self._shake = shakes * pixels * np.array([1, 1, rng.uniform(0, 0.8), 0.001])
         self._tremors = (
             spread(rng, 0.4, 3) * rng.uniform(0.4, 1.6, (3, 4)),
             rng.uniform(0, 7, (3, 4)),

@@ -24,7 +24,7 @@ class Lighting:
 
     @classmethod
     def random(cls, rng: Generator) -> "Lighting":
-        depth = rng.uniform(*((0.03, 0.3), (0.25, 0.6), (0.5, 0.88), (0.6, 0.8))[rng.integers(4)])
+        depth = rng.uniform(*((0.03, 0.3), (0.25, 0.6), (0.5, 0.85))[rng.integers(3)])
         skylight = rng.uniform(-0.06, 0.2) * depth * np.array([1, 0, -0.7])
         return cls(
             shear=rng.normal(0, 0.8),

@@ -141,6 +141,8 @@ class Place:
         if self.horizon > 2:
             self._skyline(outdoors)
         self._litter(rng.choice([30, 100, 400] if self.kind == "clutter" else [0, 3, 10, 40]))
+        for _ in range(rng.choice([0, 0, 1, 2]) * (self.kind != "shore")):
+            self._fence()
 
     def _pave(self) -> None:
         rng, half = self._rng, 1.0 if self.kind == "road" else self._rng.uniform(0.2, 1.2)
@@ -220,6 +222,18 @@ class Place:
                 cv2.ellipse(self._ground, box, ink, -1)
             else:
                 cv2.fillConvexPoly(self._ground, cv2.boxPoints(box).astype(np.int32), ink)
+
+    def _fence(self) -> None:
+        """Rails on posts, with their shadow: hard edges, which show the least shake."""
+        rng, (start, way) = self._rng, self.way(self._rng)
+        way = way * 1j ** rng.normal(0, 0.3)
+        feet = start + way * spread(rng, 5, 40) * np.arange(-40, 41)
+        rise, thick = -1j * spread(rng, 5, 60), round(spread(rng, 1, 7))
+        for up, ink in ((rise * 1j ** rng.normal(0, 2) / 2, rng.uniform(10, 70)), (rise, None)):
+            rails = [feet[[0, -1]] + up * share for share in np.linspace(1, 0.3, rng.integers(4))]
+            lines = corners([*rails, *np.c_[feet, feet + up]])
+            paint = [ink] * 3 if ink else colour(rng).tolist()
+            cv2.polylines(self._ground, list(lines), False, paint, thick)
 
     def _flood(self, surf: bool) -> None:
         rng, shore = self._rng, int(self.horizon)

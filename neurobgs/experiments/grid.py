@@ -129,7 +129,9 @@ def _variant(
         table["loss"] |= {name: price * table["loss"].get(name, 0) for name in _PRICES}
     if preview and (share := PREVIEW_STEPS / _length(recipe)) < 1:
         table["phases"] = [
-            own | {"epochs": 0, "steps": max(1, round(share * phase.length(_STEPS_PER_EPOCH)))}
+            own
+            | {"epochs": 0, "steps": max(1, round(share * phase.length(_STEPS_PER_EPOCH)))}
+            | {"steps_per_video": 0}
             for own, phase in zip(table["phases"], recipe.phases, strict=True)
         ]
     recipe = assemble(kind, table, None, {})

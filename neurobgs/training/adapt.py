@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from neurobgs.arrays import Picture
+from neurobgs.arrays import Picture, Planes
 from neurobgs.datasets.clip import IGNORE, Clip
 from neurobgs.datasets.scenes.camera import compressed
 from neurobgs.datasets.scenes.figures import figure
@@ -20,10 +20,11 @@ from neurobgs.datasets.scenes.pasting import Lighting, Stage
 from neurobgs.datasets.seen.fingerprints import Recorder
 from neurobgs.errors import UserError
 from neurobgs.frontend import retina
+from neurobgs.frontend.background.learning import SURPRISING
 from neurobgs.frontend.background.scene_model import WARM_UP_FRAMES
 from neurobgs.frontend.background.stored import starting_state
 from neurobgs.frontend.host import Host
-from neurobgs.inference.backends import log_odds_of, open_backend
+from neurobgs.inference.backends import Backend, log_odds_of, open_backend
 from neurobgs.inference.running import planes_of
 from neurobgs.model import Arrays, Model, Preprocessing
 from neurobgs.modelfile import load_model
@@ -40,6 +41,9 @@ SURE = 1.0
 """Log-odds."""
 SPECK = 0.002
 """Of the frame. A smaller blob is a false alarm if the background there is restless."""
+SOLID = 0.4
+"""So is one in which a smaller share of the pixels surprise."""
+ZOOMS = 0.75, 1.0, 1.33
 RESTLESS = 20
 """A deviation, in quarters of a level."""
 
@@ -86,7 +90,7 @@ def _watch(
 ) -> list[_Sample]:
     """Up to `most` evenly spaced frames, each with the background as it then stood."""
     host = Host(Preprocessing(retina.SOURCES, preprocessing.size), fps=clip.fps)
-    backend, stride = open_backend(None, teacher), 1
+    backends, stride = {zoom: open_backend(None, teacher) for zoom in ZOOMS}, 1
     samples: list[_Sample] = []
     for frame, planes in planes_of(host, clip, MAX_FRAMES):
         recorder.add(clip, frame, trained=True)
@@ -94,9 +98,8 @@ def _watch(
             continue
         assert host.background
         image, state = cv2.merge(list(host.working_frame(frame.image))), host.background.state()
-        logits = backend.logits(retina.spikes_of(planes, teacher.preprocessing.gate))
-        log_odds, earlier = log_odds_of(logits) * teacher.logit_scale, planes[retina.EARLIER].copy()
-        samples.append(_Sample(image, state, earlier, *_real_objects(log_odds, state)))
+        found = _real_objects(_agreed(planes, teacher, backends), planes[retina.SURPRISE], state)
+        samples.append(_Sample(image, state, planes[retina.EARLIER].copy(), *found))
         if len(samples) > most:
             samples, stride = samples[::2], 2 * stride
     if not samples:
@@ -107,13 +110,29 @@ def _watch(
     return samples
 
 
-def _real_objects(log_odds: NDArray, background: Arrays) -> tuple[Picture, NDArray]:
+def _agreed(planes: Planes, teacher: Model, backends: dict[float, Backend]) -> NDArray:
+    """The teacher's mean log-odds over mirrored and zoomed copies, whose mistakes differ."""
+    total, size = np.zeros(planes.shape[1:], np.float32), planes.shape[:0:-1]
+    for zoom, backend in backends.items():
+        rows, columns = ((np.arange(max(side * zoom, 1)) / zoom).astype(int) for side in size[::-1])
+        zoomed = planes[:, rows].take(columns, 2)
+        for way in (1, -1):
+            spikes = retina.spikes_of(zoomed[..., ::way].copy(), teacher.preprocessing.gate)
+            log_odds = log_odds_of(backend.logits(spikes))[:, ::way] * teacher.logit_scale
+            total += cv2.resize(log_odds.astype(np.float32), size).clip(-4 * SURE, 4 * SURE)
+    return total / (2 * len(backends))
+
+
+def _real_objects(
+    log_odds: NDArray, surprise: Planes, background: Arrays
+) -> tuple[Picture, NDArray]:
     """A label that trusts only the teacher's surest pixels, and the boxes of what it found."""
     count, blobs, stats, _ = cv2.connectedComponentsWithStats((log_odds > 0).view(np.uint8))
     areas = stats[:, cv2.CC_STAT_AREA]
     around = cv2.medianBlur(background["deviation"], 15)
     deviations = np.bincount(blobs.ravel(), around.ravel(), count) / areas.clip(1)
-    real = (areas > SPECK * blobs.size) | (deviations < RESTLESS)
+    solid = np.bincount(blobs.ravel(), surprise.ravel() > SURPRISING, count) > SOLID * areas
+    real = (areas > SPECK * blobs.size) & solid | (deviations < RESTLESS)
     real[0] = False
     found = real[blobs]
     # In a calm place even a suspicion may be someone standing still. What the teacher is sure is

@@ -19,7 +19,7 @@ from neurobgs.training.disturbances import Crop
 from neurobgs.training.examples import Examples
 
 CELL = 16
-DISTURBED_SHARE = 1 / 3
+DISTURBED_SHARE = 0.2
 FORGETTING_SHARE = 0.1
 MOST_STREAKS = 0.006
 """For each pixel."""
@@ -39,20 +39,22 @@ class Batches(Section, frozen=True, kw_only=True):
     contrast: float = 1.0
     """Each crop's colours and changes are multiplied or divided by up to this factor."""
     noise: float = 0.0
-    """A third of the crops get Gaussian noise, with a deviation of up to this many levels."""
+    """A fifth of the crops get Gaussian noise, with a deviation of up to this many levels."""
     stale: float = 0.0
     """The share whose change is taken from the background of another moment of the video."""
     ghosts: float = 0.0
     """The share whose background has another crop's objects in it."""
     daylight: float = 1.0
-    """A third of the crops are dimmed by up to this factor, or brightened by up to its root."""
+    """A fifth of the crops are dimmed by up to this factor, or brightened by up to its root."""
     rain: float = 0.0
     """The share that get streaks or specks, as of rain, snow or insects."""
+    shake: float = 0.0
+    """The share that are smeared or misaligned, as by a camera that is knocked."""
 
     def __post_init__(self) -> None:
         self.require(1, 4096, "size")
         self.require(0, 4096, "crop")
-        self.require(0, 1, "foreground", "stale", "ghosts", "rain")
+        self.require(0, 1, "foreground", "stale", "ghosts", "rain", "shake")
         self.require(0, 128, "noise")
         self.require(0, 1 - self.foreground + 1e-9, "hard")
         self.require(1, 4, "zoom", "contrast", "daylight")
@@ -160,7 +162,9 @@ class Crops(nn.Module):
 
     def _disturb(self, planes: Planes, place: _Place, rng: np.random.Generator) -> None:
         batches, crop = self.batches, Crop(planes, self.names, rng)
-        stale, lit, rainy, noisy, forgets = rng.random(5)
+        stale, lit, rainy, noisy, forgets, shaken = rng.random(6)
+        if shaken < batches.shake:
+            crop.shake()
         if stale < batches.stale:
             video = self.examples.video_of(place.example)
             other = self.examples.planes[rng.integers(video.start, video.stop)]

@@ -66,7 +66,10 @@ class Trainee(nn.Module):
 
     @property
     def total_steps(self) -> int:
-        return sum(phase.length(self.steps_per_epoch) for phase in self.phases)
+        return sum(map(self.length_of, self.phases))
+
+    def length_of(self, phase: Phase) -> int:
+        return phase.length(self.steps_per_epoch, len(self.examples.video_starts))
 
 
 def fit(
@@ -101,7 +104,7 @@ def fit(
         Progress(step, steps) as progress,
     ):
         for number, phase in enumerate(trainee.phases):
-            end += phase.length(trainee.steps_per_epoch)
+            end += trainee.length_of(phase)
             stepper = Stepper(trainee, phase)
             if checkpoint and saved and step < end and saved.get("phase_end") == end:
                 with checkpoint.damage_reported():

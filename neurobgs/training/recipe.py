@@ -16,6 +16,8 @@ class Phase(Section, frozen=True, kw_only=True):
 
     steps: int = 0
     epochs: int = 0
+    steps_per_video: int = 0
+    """Added for each video after the first."""
     optimiser: Literal["adamw", "adam", "muon", "rmsprop", "sgd"] = "adamw"
     learning_rate: float = 1e-3
     momentum: float = 0.9
@@ -29,15 +31,15 @@ class Phase(Section, frozen=True, kw_only=True):
     """Compute in bfloat16 on hardware that has it."""
 
     def __post_init__(self) -> None:
-        self.require(0, 1e9, "steps", "epochs", "learning_rate", "weight_decay")
+        self.require(0, 1e9, "steps", "epochs", "steps_per_video", "learning_rate", "weight_decay")
         self.require(0, 0.9999, "momentum", "decay")
         if not (self.steps or self.epochs):
             raise UserError("a phase needs `steps` or `epochs`")
         if min(self.decay_epochs, default=0) < 1:
             raise UserError("`decay_epochs` needs one or more positive numbers")
 
-    def length(self, steps_per_epoch: int) -> int:
-        return self.steps + self.epochs * steps_per_epoch
+    def length(self, steps_per_epoch: int, videos: int = 1) -> int:
+        return self.steps + self.epochs * steps_per_epoch + (videos - 1) * self.steps_per_video
 
 
 class Loss(Section, frozen=True, kw_only=True):

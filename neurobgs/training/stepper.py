@@ -39,7 +39,7 @@ class Stepper:
             self.module = nn.parallel.DistributedDataParallel(trainee, find_unused_parameters=True)
         self.bfloat16 = phase.bfloat16 and _has_bfloat16(trainee.device)
         self.optimiser = _optimiser(trainee.parameter_groups(phase), phase)
-        self.schedule = _schedule(self.optimiser, phase, phase.length(trainee.steps_per_epoch))
+        self.schedule = _schedule(self.optimiser, phase, trainee.length_of(phase))
         self.epoch_losses: list[float] = []
 
     def step(self, rng: np.random.Generator) -> Row:

@@ -27,11 +27,14 @@ from neurobgs.frontend.operations import Tally, spend
 
 
 @kernel(inline="always")
-def _surprise(largest: int, deviation: int, floor: np.float32) -> np.int32:
-    """0 within one and a half deviations, and 63 at the floor and three of them."""
-    size = f32(largest) - f32(0.125) * floor
+def _surprise(largest: int, deviation: int, rest: np.float32, eighth: np.float32) -> np.int32:
+    """0 within one and a half deviations, and 63 at the floor and three of them.
+
+    The floor comes in two parts: an `eighth`, and the `rest`.
+    """
+    size = f32(largest) - eighth
     excess = size - f32(0.375) * f32(deviation)
-    return i32(f32(127) * max(excess, f32(0)) / (size + f32(0.875) * floor))
+    return i32(f32(127) * max(excess, f32(0)) / (size + rest))
 
 
 @kernel
@@ -47,7 +50,7 @@ def _compare(
     height, width = frame.shape[1:]
     seen, known = frame.reshape(3, -1), expected.reshape(5, -1)
     out = planes.reshape(len(planes), -1)
-    run = 4096
+    run, eighth, rest = 4096, f32(floor / 8), f32(floor * 7 / 8)
     largest, beyond = np.empty(run, u8), 0
     for start in range(0, height * width, run):
         span = slice(start, start + run)
@@ -64,12 +67,12 @@ def _compare(
         for i in range(len(surprise)):
             value = i32(0)
             if largest[i] > tolerance[i]:
-                value = _surprise(largest[i], deviation[i], f32(floor))
+                value = _surprise(largest[i], deviation[i], rest, eighth)
                 count = i32(count + 1)
             surprise[i] = value
         beyond += int(count)
     spend(tally, height * width, 10, 0, 12)
-    spend(tally, beyond, 5, 5, 0)
+    spend(tally, beyond, 5, 3, 0)
 
 
 @kernel
