@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 from graphs import random_topology
+from msgspec.structs import replace
 
 import neurobgs
 from neurobgs.cli.main import main
-from neurobgs.converters.calibrate import calibrate
+from neurobgs.converters.calibrate import calibrate, spread
 from neurobgs.datasets.scenes import write_demo_clip
 from neurobgs.datasets.seen.recognition import trained_frames
 from neurobgs.datasets.sources import open_source
@@ -47,11 +48,23 @@ def test_calibration_keeps_the_ann_and_fits_its_activations_to_the_steps(seed):
     assert (first > steps + 0.5).float().mean() < 0.1 and first.max() > 0.9 * steps
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_an_ann_spread_over_more_steps_is_the_same_ann(seed):
+    rng = np.random.default_rng(seed)
+    few = random_topology(rng)
+    many = replace(few, steps=few.steps + 3)
+    one, other = (Autoencoder(t, batch_norm=seed % 2).set_mode("relu").eval() for t in (few, many))
+    other.load_state_dict(one.state_dict())
+    spread(other, few.steps)
+    planes = torch.tensor(rng.integers(-128, 128, (2, 3, 16, 24))).float()
+    assert torch.allclose(other(planes), one(planes), atol=1e-4 * one(planes).abs().max().item())
+
+
 def test_tandem_steps_use_the_anns_frames_and_score_the_others(twin, tmp_path):
     clip, ann = twin
     result = neurobgs.convert(ann, "saen", tmp_path / "m.h5", calibrate=clip, recipe=TANDEM)
     model, (footage,) = load_model(result.path), open_source(clip)
-    assert model.kind == "saen" and result.held_out
+    assert model.kind == "saen" and model.steps == 8 and result.held_out
     seen = trained_frames(footage, load_model(ann).trained_on)
     assert trained_frames(footage, model.trained_on) == seen
     assert result.frames == len(footage.labelled) - len(seen)

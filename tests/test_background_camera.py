@@ -7,10 +7,12 @@ import sys
 import cv2
 import numpy as np
 import pytest
-from stage import WIDTH, moved, room, with_person
-from watching import ROOM, Watcher, filmed_at, settled, state_of, travelling
+from stage import HEIGHT, WIDTH, moved, room, with_person
+from watching import ROOM, WIDE, Watcher, filmed_at, settled, state_of, travelling
 
+from neurobgs.frontend.background.canvas import warp
 from neurobgs.frontend.background.trouble import MOVING_CAMERA
+from neurobgs.frontend.operations import new_tally
 
 MOVES = {
     "slow pan": lambda t: filmed_at(3 * t),
@@ -41,6 +43,16 @@ def test_what_comes_into_view_is_unknown_and_what_comes_back_is_known():
     assert watcher.most < 0.01 and not watcher["unknown"][8:-8].any()
     picture, person = with_person(filmed_at(), 20)
     assert watcher.watch(0, picture)[person].mean() > 0.95
+
+
+def test_the_view_is_opencvs_warp_of_the_canvas():
+    picture = np.dstack([WIDE.clip(0, 255), np.full(WIDE.shape[:2], 9)]).astype(np.uint8)
+    pose = np.array([[1.1, 0.05, 30.3], [-0.04, 1.05, 20.6], [1e-4, -1e-4, 1]])
+    view, flags = np.empty((HEIGHT, WIDTH), np.uint32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    warp(picture.view(np.uint32)[..., 0], pose, view, new_tally())
+    expected = cv2.warpPerspective(picture.astype(np.float32), pose, (WIDTH, HEIGHT), flags=flags)
+    errors = view.view(np.uint8).reshape(expected.shape) - expected
+    assert np.abs(errors).max() < 5 and errors.std() < 0.6 and abs(errors.mean()) < 0.15
 
 
 def test_long_shake_does_not_blur_the_background():

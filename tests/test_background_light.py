@@ -5,6 +5,11 @@ import pytest
 from stage import HEIGHT, WIDTH, with_person
 from watching import ROOM, Watcher, settled, state_of
 
+from neurobgs.frontend.background import cells
+from neurobgs.frontend.background.canvas import Canvas
+from neurobgs.frontend.background.light import Light
+from neurobgs.frontend.operations import new_tally
+
 DOWN, ACROSS = np.mgrid[:HEIGHT, :WIDTH].astype(np.float32)[..., None]
 LIGHTS = {
     "cloud": lambda t: 0.75 + 0.25 * np.cos((ACROSS + 0.6 * DOWN) / 35 - 2.5 * t),
@@ -68,3 +73,28 @@ def test_the_deviation_follows_the_noise_within_two_seconds():
         quarters = 4 * 1.33 * np.hypot(sigma, 1.5)
         assert watcher["deviation"][~person].mean() == pytest.approx(quarters, rel=0.25, abs=3)
         assert watcher.surprised[person].mean() > 0.9 and watcher.surprised[~person].mean() < 0.01
+
+
+@pytest.mark.parametrize(
+    ("waves", "noise", "contrasts"), [(0, 0, (1, 8)), (0, 3, (1, 12)), (12, 0, (14, 32))]
+)
+def test_waves_on_a_plain_scene_raise_its_contrast_but_noise_does_not(waves, noise, contrasts):
+    def sea(t):
+        grain = np.random.default_rng(round(100 * t)).normal(0, noise, ROOM.shape)
+        return 130 + ROOM * 0.2 + waves * np.sin(DOWN / 3 + np.sin(ACROSS / 9) + 7 * t) + grain
+
+    assert contrasts[0] <= settled(sea)["contrast"][0, 0] <= contrasts[1]
+
+
+@pytest.mark.parametrize("size", [(48, 64), (45, 61), (3, 5)])
+def test_the_cells_moments_are_numpys(size):
+    rng = np.random.default_rng(0)
+    frame, known = rng.integers(0, 256, (2, 3, *size), np.uint8)
+    view = Canvas.of(known, np.full(size, 20, np.uint8), 1).packed[: size[0], : size[1]].copy()
+    (light := Light(size, new_tally())).survey(frame, view)
+    ys, xs = (cells.sampled(*pair) for pair in zip(cells.grid(size), size, strict=True))
+    now, was = (each[:, ys[:, None, :, None], xs[:, None]] * 1.0 for each in (frame, known))
+    means = [*now.mean((3, 4)), *was.mean((3, 4))]
+    shared = (now[1] * was[1]).mean((2, 3)) - means[1] * means[4]
+    expected = [*means, now[1].var((2, 3)), was[1].var((2, 3)), shared, shared * 0 + 20]
+    np.testing.assert_allclose(light.cells[: cells.SEEN], expected, atol=0.02)

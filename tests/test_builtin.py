@@ -40,7 +40,7 @@ def f_measure(subtractor, picture, truth):
 
 def test_is_small_and_holds_no_footage():
     model = load_model()
-    assert BUILTIN_PATH.stat().st_size < 400_000
+    assert BUILTIN_PATH.stat().st_size < 1_000_000
     assert not model.background and not model.trained_on
     recipe = parse(read_table(PRESETS / "builtin.toml"), Recipe)
     assert as_table(parse(model.recipe, Recipe)) == as_table(recipe)

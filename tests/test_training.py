@@ -180,6 +180,14 @@ def test_every_schedule_gives_the_rates_worked_by_hand(schedule, epochs, eighths
     assert -16 * np.diff([*slope.places, slope.place.item()]) == pytest.approx(eighths)
 
 
+@pytest.mark.parametrize(("videos", "steps"), [(1, 3), (4, 9), (500, 41)])
+def test_each_further_video_lengthens_a_phase(videos, steps):
+    slope = Slope(Phase(steps=3, steps_per_video=2))
+    slope.examples.video_starts = list(range(videos))
+    driver.fit(slope, seed=0)
+    assert len(slope.places) == slope.total_steps == steps
+
+
 def test_a_diverged_loss_stops_with_a_message_and_leaves_no_model(train, tmp_path, monkeypatch):
     monkeypatch.setattr(driver, "CHECKPOINT_SECONDS", 0)
     wild = tiny.recipe(30, optimiser="sgd", learning_rate=1e9, weight_decay=1.0)

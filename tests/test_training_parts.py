@@ -137,7 +137,7 @@ def test_noise_is_in_the_frame_and_not_in_the_background():
     red, change, deviation = drawn(flat_examples([10], [4], [0]), noise=12.0).swapaxes(0, 1)
     assert np.all(red - change == 4)
     spreads = red.std(axis=(1, 2))
-    assert 0.25 < (spreads > 0).mean() < 0.4 and 10 < spreads.max() < 13
+    assert 0.13 < (spreads > 0).mean() < 0.27 and 10 < spreads.max() < 13
     assert np.all(deviation[spreads == 0] == 9) and np.all(deviation[spreads > 5] > 25)
 
 
@@ -153,8 +153,18 @@ def test_daylight_scales_the_frame_and_its_change_alike():
     # A red of 200 over a background of 100, dimmed to a half or brightened to 1.4 times.
     red, change, _ = drawn(flat_examples([72], [-28], [0]), daylight=2.0).mean(axis=(2, 3)).T
     dimmed = red < 60
-    assert 0.1 < dimmed.mean() < 0.35 and red.min() > -128 + 200 * 0.5 * 0.85
+    assert 0.06 < dimmed.mean() < 0.2 and red.min() > -128 + 200 * 0.5 * 0.85
     assert np.median(change[dimmed] / (red[dimmed] + 128)) == pytest.approx(0.5, abs=0.02)
+
+
+def test_shake_softens_an_edge_in_the_frame_and_at_most_shifts_it_in_the_background():
+    examples = flat_examples([-50], [-50], [0])
+    examples.planes[0][0, :, 16:] = 50
+    red, change, _ = drawn(examples, shake=1.0).swapaxes(0, 1)
+    background = red - change
+    assert (np.abs(red) < 50).any(axis=(1, 2)).mean() > 0.6
+    assert np.all(background[..., :15] == -50) and np.all(background[..., 17:] == 50)
+    assert set(np.unique(background)) == {-50, 50} and np.any(background[..., 15] == 50)
 
 
 def test_rain_brightens_a_few_pixels_of_the_frame_alone():

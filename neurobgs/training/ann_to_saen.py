@@ -36,7 +36,7 @@ from neurobgs.weights import weights_of
 
 log = logging.getLogger(__name__)
 
-LEAST_STEPS = {"aen": 8, "sparse": 8}
+LEAST_STEPS = 8
 """An ANN has not learnt to make do with the few counts of its recipe's time steps."""
 CALIBRATION_FRAMES = 48
 LONGEST_STRETCH = 5000
@@ -72,7 +72,7 @@ def ann_to_saen(
 ) -> Conversion:
     table, own = ann.recipe | {"input": msgspec.to_builtins(ann.preprocessing)}, _options(ann)
     if not own.shuffle:  # There the readout is fixed, and with it the steps.
-        table = overlaid(table, {"network": {"steps": max(own.steps, LEAST_STEPS[ann.kind])}})
+        table = overlaid(table, {"network": {"steps": max(own.steps, LEAST_STEPS)}})
     table = overlaid(overlaid(table, read_table(PRESETS / "tandem.toml")), read_table(recipe))
     parsed = parse(table, Recipe, recipe)
     for network in (parsed, parse(ann.recipe, Recipe)):

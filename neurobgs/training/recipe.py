@@ -9,6 +9,7 @@ from neurobgs.model import KINDS
 from neurobgs.sections import RecipeLike, Section, Table
 
 PRESETS = Path(__file__).with_name("recipes")
+MOST_VIDEOS = 20
 
 
 class Phase(Section, frozen=True, kw_only=True):
@@ -17,7 +18,7 @@ class Phase(Section, frozen=True, kw_only=True):
     steps: int = 0
     epochs: int = 0
     steps_per_video: int = 0
-    """Added for each video after the first."""
+    """Added for each video after the first, up to MOST_VIDEOS."""
     optimiser: Literal["adamw", "adam", "muon", "rmsprop", "sgd"] = "adamw"
     learning_rate: float = 1e-3
     momentum: float = 0.9
@@ -39,7 +40,8 @@ class Phase(Section, frozen=True, kw_only=True):
             raise UserError("`decay_epochs` needs one or more positive numbers")
 
     def length(self, steps_per_epoch: int, videos: int = 1) -> int:
-        return self.steps + self.epochs * steps_per_epoch + (videos - 1) * self.steps_per_video
+        further = min(videos, MOST_VIDEOS) - 1
+        return self.steps + self.epochs * steps_per_epoch + further * self.steps_per_video
 
 
 class Loss(Section, frozen=True, kw_only=True):
