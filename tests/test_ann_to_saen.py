@@ -1,5 +1,6 @@
 """`convert --to saen`: threshold calibration, then tandem steps."""
 
+import dataclasses
 import json
 import shutil
 
@@ -15,7 +16,7 @@ from neurobgs.converters.calibrate import calibrate, spread
 from neurobgs.datasets.scenes import write_demo_clip
 from neurobgs.datasets.seen.recognition import trained_frames
 from neurobgs.datasets.sources import open_source
-from neurobgs.modelfile import load_model
+from neurobgs.modelfile import load_model, save_model
 from neurobgs.saen import Autoencoder
 
 TANDEM = {"phases": [{"mode": "tandem", "quantised": True, "steps": 20, "learning_rate": 1e-3}]}
@@ -70,6 +71,15 @@ def test_tandem_steps_use_the_anns_frames_and_score_the_others(twin, tmp_path):
     assert result.frames == len(footage.labelled) - len(seen)
     assert result.ann_f_measure == neurobgs.evaluate(clip, ann).f_measure
     assert result.f_measure == neurobgs.evaluate(clip, result.path).f_measure > 0.7
+
+
+def test_a_leaky_ann_keeps_the_few_steps_that_its_leak_allows(twin, tmp_path):
+    ann = load_model(twin[1])
+    leaky = ann.recipe | {"network": ann.recipe["network"] | {"decay": 0.75}}
+    save_model(dataclasses.replace(ann, recipe=leaky), tmp_path / "leaky.h5")
+    frames = shutil.copytree(twin[0] / "input", tmp_path / "frames")
+    neurobgs.convert(tmp_path / "leaky.h5", "saen", tmp_path / "m.h5", calibrate=frames)
+    assert load_model(tmp_path / "m.h5").steps == 2
 
 
 def test_with_no_frame_left_over_the_scores_say_so(twin, tmp_path, capsys):

@@ -157,14 +157,12 @@ def test_daylight_scales_the_frame_and_its_change_alike():
     assert np.median(change[dimmed] / (red[dimmed] + 128)) == pytest.approx(0.5, abs=0.02)
 
 
-def test_shake_softens_an_edge_in_the_frame_and_at_most_shifts_it_in_the_background():
+def test_a_smear_softens_an_edge_in_the_frame_alone():
     examples = flat_examples([-50], [-50], [0])
     examples.planes[0][0, :, 16:] = 50
-    red, change, _ = drawn(examples, shake=1.0).swapaxes(0, 1)
-    background = red - change
+    red, change, _ = drawn(examples, smear=1.0).swapaxes(0, 1)
     assert (np.abs(red) < 50).any(axis=(1, 2)).mean() > 0.6
-    assert np.all(background[..., :15] == -50) and np.all(background[..., 17:] == 50)
-    assert set(np.unique(background)) == {-50, 50} and np.any(background[..., 15] == 50)
+    assert np.all(red - change == examples.planes[0][0])
 
 
 def test_rain_brightens_a_few_pixels_of_the_frame_alone():

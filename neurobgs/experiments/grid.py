@@ -127,11 +127,11 @@ def _variant(
         if type(price := values["price"]) not in (int, float):
             raise UserError("`price` must be a number.")
         table["loss"] |= {name: price * table["loss"].get(name, 0) for name in _PRICES}
+    if preview:
+        table["phases"] = [own | {"steps_per_video": 0} for own in table["phases"]]
     if preview and (share := PREVIEW_STEPS / _length(recipe)) < 1:
         table["phases"] = [
-            own
-            | {"epochs": 0, "steps": max(1, round(share * phase.length(_STEPS_PER_EPOCH)))}
-            | {"steps_per_video": 0}
+            own | {"epochs": 0, "steps": max(1, round(share * phase.length(_STEPS_PER_EPOCH)))}
             for own, phase in zip(table["phases"], recipe.phases, strict=True)
         ]
     recipe = assemble(kind, table, None, {})

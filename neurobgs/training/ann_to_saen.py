@@ -71,7 +71,7 @@ def ann_to_saen(
     device: str,
 ) -> Conversion:
     table, own = ann.recipe | {"input": msgspec.to_builtins(ann.preprocessing)}, _options(ann)
-    if not own.shuffle:  # There the readout is fixed, and with it the steps.
+    if own.decay == 1 and not own.shuffle:  # A leak or a chip's readout is set for its steps.
         table = overlaid(table, {"network": {"steps": max(own.steps, LEAST_STEPS)}})
     table = overlaid(overlaid(table, read_table(PRESETS / "tandem.toml")), read_table(recipe))
     parsed = parse(table, Recipe, recipe)
@@ -82,14 +82,14 @@ def ann_to_saen(
     if not any(clip.labelled for clip in clips):
         if split or recipe:
             raise UserError(f"{source} has no labels, which --split and --recipe need.")
-        return _calibrate_only(ann, path, clips, parsed.network.steps)
+        return _calibrate_only(ann, path, clips, parsed.network)
 
     training, record = _training_frames(ann, clips, split, split_seed)
     examples = collect_examples(clips, training, parsed.input)
     if not any((label == 1).any() for label in examples.labels):
         raise UserError(f"{source}: no training frame has foreground. Change --labels or --split.")
     examples.trained_on = merged(ann.trained_on, examples.trained_on)
-    calibrated = calibrated_on(ann, examples, parsed.network.steps)
+    calibrated = calibrated_on(ann, examples, parsed.network)
     trainee = Trainee("saen", parsed, examples, calibrated)
     log.info("Training for %d steps on %d frames.", trainee.total_steps, len(examples))
     driver.fit(trainee, seed, device)
@@ -115,11 +115,13 @@ def _training_frames(
     return training_frames(clips, split, seed), Split(rule_of(clips, split), int(seed))
 
 
-def calibrated_on(ann: TwinModel, examples: Examples, steps: int | None = None) -> SpikingModel:
-    """The twin, converted by its thresholds alone, at its recipe's time steps or those given."""
+def calibrated_on(
+    ann: TwinModel, examples: Examples, options: AutoencoderOptions | None = None
+) -> SpikingModel:
+    """The twin, converted by its thresholds alone, at its own time steps or those of `options`."""
     spaced = range(0, len(examples), -(-len(examples) // CALIBRATION_FRAMES))
     frames = [examples.inputs(example) for example in spaced]
-    model = _calibrated(ann, frames, steps or _options(ann).steps)
+    model = _calibrated(ann, frames, options or _options(ann))
     return replace(model, background=examples.background)
 
 
@@ -127,8 +129,10 @@ def _options(ann: TwinModel) -> AutoencoderOptions:
     return parse(ann.recipe.get("network", {}), AutoencoderOptions)
 
 
-def _calibrated(ann: TwinModel, frames: Sequence[Planes], steps: int) -> SpikingModel:
-    recipe = overlaid(ann.recipe, {"network": {"steps": steps}})
+def _calibrated(
+    ann: TwinModel, frames: Sequence[Planes], options: AutoencoderOptions
+) -> SpikingModel:
+    recipe = overlaid(ann.recipe, {"network": {"steps": options.steps, "decay": options.decay}})
     network = autoencoder_of(replace(ann, recipe=recipe))
     calibrate.spread(network, _options(ann).steps)
     calibrate.calibrate(network, frames)
@@ -137,9 +141,11 @@ def _calibrated(ann: TwinModel, frames: Sequence[Planes], steps: int) -> Spiking
     return replace(SpikingModel(**shared, graph=to_graph(network)), weights=weights_of(network))
 
 
-def _calibrate_only(ann: TwinModel, path: Path, clips: Sequence[Clip], steps: int) -> Conversion:
+def _calibrate_only(
+    ann: TwinModel, path: Path, clips: Sequence[Clip], options: AutoencoderOptions
+) -> Conversion:
     frames, others, used = _samples(ann, clips)
-    model = replace(_calibrated(ann, frames, steps), trained_on=merged(ann.trained_on, used))
+    model = replace(_calibrated(ann, frames, options), trained_on=merged(ann.trained_on, used))
     save_model(model, path)
     spiking, twin = (open_backend(None, each) for each in (model, ann))
     checked, counts = others or frames, Counts()

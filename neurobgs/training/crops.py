@@ -48,13 +48,13 @@ class Batches(Section, frozen=True, kw_only=True):
     """A fifth of the crops are dimmed by up to this factor, or brightened by up to its root."""
     rain: float = 0.0
     """The share that get streaks or specks, as of rain, snow or insects."""
-    shake: float = 0.0
-    """The share that are smeared or misaligned, as by a camera that is knocked."""
+    smear: float = 0.0
+    """The share that are blurred along a line, as by a camera that is knocked."""
 
     def __post_init__(self) -> None:
         self.require(1, 4096, "size")
         self.require(0, 4096, "crop")
-        self.require(0, 1, "foreground", "stale", "ghosts", "rain", "shake")
+        self.require(0, 1, "foreground", "stale", "ghosts", "rain", "smear")
         self.require(0, 128, "noise")
         self.require(0, 1 - self.foreground + 1e-9, "hard")
         self.require(1, 4, "zoom", "contrast", "daylight")
@@ -162,9 +162,9 @@ class Crops(nn.Module):
 
     def _disturb(self, planes: Planes, place: _Place, rng: np.random.Generator) -> None:
         batches, crop = self.batches, Crop(planes, self.names, rng)
-        stale, lit, rainy, noisy, forgets, shaken = rng.random(6)
-        if shaken < batches.shake:
-            crop.shake()
+        stale, lit, rainy, noisy, forgets, knocked = rng.random(6)
+        if knocked < batches.smear:
+            crop.smear()
         if stale < batches.stale:
             video = self.examples.video_of(place.example)
             other = self.examples.planes[rng.integers(video.start, video.stop)]

@@ -96,22 +96,15 @@ class Crop:
             self._add(colour, opacity * (white - self._named[colour]))
         self._surprise(opacity * 128)
 
-    def shake(self) -> None:
-        """The frame is smeared, or a little out of place, and the background is not."""
-        rng = self._rng
-        motion, offset = spread(rng, 1, 15) * 1j ** rng.uniform(0, 4), rng.integers(-1, 2, 2)
-        shift = np.c_[np.eye(2), offset * (rng.random() < 0.4)]
-        for colour, name in zip(COLOURS, CHANGES, strict=True):
-            if colour in self._named and name in self._named:
-                sharp = self._named[colour].astype(np.float32)
-                known, size = sharp - self._named[name], self._size[::-1]
-                known = cv2.warpAffine(known, shift, size, borderMode=cv2.BORDER_REPLICATE)
-                self._set(colour, smeared(sharp, motion))
-                error = self._named[colour] - known - self._named[name]
-                self._set(name, self._named[colour] - known)
-                if colour == "green":
-                    self._surprise(error)
-                    self._surprise(error * rng.random(), "earlier")
+    def smear(self) -> None:
+        """The camera is knocked: the frame is blurred along a line, and the background is not."""
+        motion = spread(self._rng, 2, 15) * 1j ** self._rng.uniform(0, 4)
+        for colour in (name for name in COLOURS if name in self._named):
+            sharp = self._named[colour].astype(np.float32)
+            self._add(colour, error := smeared(sharp, motion) - sharp)
+            if colour == "green":
+                self._surprise(error)
+                self._surprise(error * self._rng.random(), "earlier")
 
     def scale_contrast(self, gain: float) -> None:
         self._scale([*COLOURS, *CHANGES, "grey"], gain)

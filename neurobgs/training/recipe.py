@@ -13,7 +13,7 @@ MOST_VIDEOS = 20
 
 
 class Phase(Section, frozen=True, kw_only=True):
-    """A stretch of training with one optimiser. Its length is `steps` plus `epochs`."""
+    """A stretch of training with one optimiser. Its `length` adds up the first three keys."""
 
     steps: int = 0
     epochs: int = 0

@@ -38,7 +38,10 @@ class Stepper:
         if ranks() > 1:
             self.module = nn.parallel.DistributedDataParallel(trainee, find_unused_parameters=True)
         self.bfloat16 = phase.bfloat16 and _has_bfloat16(trainee.device)
-        self.optimiser = _optimiser(trainee.parameter_groups(phase), phase)
+        # A phase that is lengthened for several videos shrinks the weights no more in all.
+        share = phase.length(trainee.steps_per_epoch) / trainee.length_of(phase)
+        decay = phase.weight_decay * share
+        self.optimiser = _optimiser(trainee.parameter_groups(phase), phase, decay)
         self.schedule = _schedule(self.optimiser, phase, trainee.length_of(phase))
         self.epoch_losses: list[float] = []
 
@@ -88,8 +91,8 @@ class Stepper:
         self.epoch_losses = state["epoch_losses"]
 
 
-def _optimiser(groups: list[dict[str, Any]], phase: Phase) -> optim.Optimizer:
-    shared: dict[str, Any] = {"lr": phase.learning_rate, "weight_decay": phase.weight_decay}
+def _optimiser(groups: list[dict[str, Any]], phase: Phase, decay: float) -> optim.Optimizer:
+    shared: dict[str, Any] = {"lr": phase.learning_rate, "weight_decay": decay}
     if phase.optimiser in ("adam", "adamw"):
         adam = optim.AdamW if phase.optimiser == "adamw" else optim.Adam
         return adam(
