@@ -34,7 +34,6 @@ ANNS = {
     "dense-narrow": {"arch": "aen", "recipe": Path(__file__).with_name("dense_narrow.toml")},
 }
 GATED = "sparse", "sparse-half"
-ONE_STEP = {"one-step": {"recipe": {"network": {"steps": 1}}}}
 EQUAL = 0.1
 """The points of F by which an ANN may be behind, and still be an equal."""
 EMPTY = "pedestrians", 250
@@ -66,7 +65,7 @@ def cheapest_equal(scores, costs):
 
 
 def accuracy(models):
-    variants = "random", *ONE_STEP, *ANNS, "temporal"
+    variants = "random", *ANNS, "temporal"
     rows = [
         [
             name,
@@ -82,7 +81,7 @@ def accuracy(models):
 
 def energy(models, scores):
     means = {}
-    for variant in ("random", *ONE_STEP, *GATED):
+    for variant in ("random", *GATED):
         rows = []
         for name, path in VIDEOS.items():
             report = neurobgs.energy_report(path, models[f"{name}-{variant}"], size=SIZE)
@@ -172,7 +171,7 @@ def main():
     parser.add_argument("--only", choices=["accuracy", "energy", "speed"], action="append")
     options, jobs = parser.parse_args(), {}
     parts = options.only or ["accuracy", "energy", "speed"]
-    variants = {"random": {}, "temporal": {"split": TEMPORAL}, **ANNS, **ONE_STEP}
+    variants = {"random": {}, "temporal": {"split": TEMPORAL}, **ANNS}
     for variant, arguments in variants.items():
         for name, path in VIDEOS.items():
             jobs[f"{name}-{variant}"] = {"sources": path, "split": RANDOM} | arguments

@@ -38,7 +38,7 @@ def test_follows(move):
 def test_what_comes_into_view_is_unknown_and_what_comes_back_is_known():
     watcher = settled(filmed_at())
     watcher.watch(6, lambda t: filmed_at(50 * t))
-    assert watcher["unknown"][5:-5, -12:-4].all() and not watcher["unknown"][8:-8, :96].any()
+    assert watcher["unknown"][5:-5, -4].all() and not watcher["unknown"][8:-8, :-20].any()
     watcher.watch(6, lambda t: filmed_at(300 - 50 * t))
     assert watcher.most < 0.01 and not watcher["unknown"][8:-8].any()
     picture, person = with_person(filmed_at(), 20)

@@ -18,6 +18,8 @@ DEVIATION_OF_NOISE = 5.3
 """The `deviation` that Gaussian noise of σ = 1 gives."""
 LIGHT_ERROR = 0.15
 """The most, as a share of the light, that relighting the background is taken to be out by."""
+NEAR_SHARE = 0.4
+"""Of the crops with streaks, those whose drops are near the lens, and so few and large."""
 SLACK = 128
 
 
@@ -84,12 +86,15 @@ class Crop:
     def add_streaks(self, count: int) -> None:
         """Rain, snow or insects: bright, and not there in the frame before."""
         rng, cover = self._rng, np.zeros(self._size, np.uint8)
+        near = spread(rng, 1.5, 3.5) if rng.random() < NEAR_SHARE else 1
+        count = 1 + int(count / near**2)
         starts = rng.uniform(0, self._size[::-1], (count, 2))
         ways = rng.normal((rng.normal(0, 0.4), 1), rng.uniform(0, 0.6), (count, 2))
-        ends = starts + ways * np.exp(rng.uniform(0, 3.7)) * rng.uniform(0.5, 1, (count, 1))
+        ends = starts + ways * near * np.exp(rng.uniform(0, 3.7)) * rng.uniform(0.5, 1, (count, 1))
         lines = np.stack([starts, ends], 1).astype(np.int32)
         for width, some in enumerate(np.array_split(lines, rng.integers(1, 4)), 1):
-            cv2.polylines(cover, list(some), False, int(rng.integers(40, 256)), width, cv2.LINE_AA)
+            ink = int(rng.integers(40, 256))
+            cv2.polylines(cover, list(some), False, ink, round(width * near), cv2.LINE_AA)
         opacity = cv2.GaussianBlur(cover, (3, 3), rng.uniform(0.3, 1)) / np.float32(255)
         white = np.float32(rng.uniform(70, 127))
         for colour in self._named.keys() & COLOURS:

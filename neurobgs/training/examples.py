@@ -24,6 +24,8 @@ BACKGROUND_SAMPLES, LABELLED_SAMPLES = 64, 16
 GATE_SAMPLES = 100
 MOST_HIDDEN = 0.005
 """The share of the labelled foreground that may lie where the retina is silent."""
+MOST_HIDDEN_AT_HALF = 0.02
+"""More, as a gate that is all open costs much energy, and lets in false alarms."""
 
 
 @dataclass
@@ -72,10 +74,10 @@ class Examples:
 
     def fit_gate(self) -> None:
         """Open the gate further if it hides labelled objects, as when a camera follows them."""
-        for gate in () if self.gate is None else (self.gate // 2, retina.ALL_OPEN):
-            if self._hidden_share() <= MOST_HIDDEN:
-                return
-            self.gate = gate
+        if self.gate is not None and self._hidden_share() > MOST_HIDDEN:
+            self.gate //= 2
+            if self._hidden_share() > MOST_HIDDEN_AT_HALF:
+                self.gate = retina.ALL_OPEN
 
     def _hidden_share(self) -> float:
         hidden = total = 0

@@ -89,8 +89,8 @@ class Background:
             self._recognise(frame, seconds)
         if self._travel and self._travel.travelling(frame, fit, model.light.floor, seconds):
             self.trouble, self._travel = self.trouble or MOVING_CAMERA, None
-        view, rim = model.panorama.view, not model.panorama.origin
-        model.light.show(frame, view, rim, self._all, self._slots)
+        view, moving = model.panorama.view, not model.panorama.origin
+        model.light.show(frame, view, moving, self._all, self._slots)
         if learning_rate < 0:
             hold = HOLD_SECONDS if self.hold_seconds is None else self.hold_seconds
             model.learn(frame, self.surprise, fps, hold)

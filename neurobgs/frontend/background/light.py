@@ -118,12 +118,21 @@ class Light:
         pixels.relight(view, last, self.lines, stale, noise, self.floor, picture, new_tally())
         return picture
 
-    def show(self, frame: Picture, view: Packed, rim: bool, out: Planes, slots: NDArray) -> None:
-        """Fill the planes for a frame, leaving out its `rim` if asked."""
+    def show(self, frame: Picture, view: Packed, moving: bool, out: Planes, slots: NDArray) -> None:
+        """Fill the planes for a frame, leaving out its rim if the camera is `moving`."""
         self.relight(frame, view)
         tones = round(self.brightness) - 128, min(max(round(self.contrast), 1), 127)
         planes.fill(
-            frame, view, self.expected, self.stale, self.floor, tones, rim, out, slots, self._tally
+            frame,
+            view,
+            self.expected,
+            self.stale,
+            self.floor,
+            tones,
+            moving,
+            out,
+            slots,
+            self._tally,
         )
 
     def show_nothing(self, out: Planes, slots: NDArray) -> None:

@@ -17,8 +17,10 @@ from neurobgs.frontend.background.pixels import (
     RIM,
     SURPRISE_SLOT,
     TOLERANCE,
+    UNKNOWN,
     UNKNOWN_SLOT,
     UNMADE,
+    UNSEEN,
     UNSHOWN,
     Packed,
     centre,
@@ -77,9 +79,15 @@ def _compare(
 
 @kernel
 def _copy_statistics(
-    view: Packed, expected: Picture, stale: Picture, planes: Planes, slots: NDArray, tally: Tally
+    view: Packed,
+    expected: Picture,
+    stale: Picture,
+    least: int,
+    planes: Planes,
+    slots: NDArray,
+    tally: Tally,
 ) -> None:
-    """Bring the `deviation` and `unknown` planes up to date."""
+    """Bring the `deviation` and `unknown` planes up to date. Tags from `least` up are unknown."""
     cells, (height, width) = len(stale) - 1, view.shape
     known, usual = view.ravel(), expected[DEVIATION].ravel()
     out = planes.reshape(len(planes), -1)
@@ -96,8 +104,8 @@ def _copy_statistics(
         if slots[UNKNOWN_SLOT] >= 0:
             tagged, plane = known[span], out[slots[UNKNOWN_SLOT], span]
             for i in range(len(plane)):
-                plane[i] = i32(i32(tagged[i]) >> 31) & 127
-            spend(tally, len(plane), 0, 0, 2)
+                plane[i] = 127 if u8(tagged[i] >> 24) >= u8(least) else 0
+            spend(tally, len(plane), 1, 0, 2)
 
 
 @kernel
@@ -118,7 +126,7 @@ def fill(
     stale: Picture,
     floor: float,
     tones: tuple[int, int],
-    rim: bool,
+    moving: bool,
     planes: Planes,
     slots: NDArray[np.intp],
     tally: Tally,
@@ -134,9 +142,10 @@ def fill(
         slot = slots[BRIGHTNESS_SLOT + k]
         if slot >= 0 and out[slot, 0] != tones[k]:
             out[slot].fill(tones[k])
-    _copy_statistics(view, expected, stale, planes, slots, tally)
+    # New scenery is known once seen: a network guesses wildly in a wide strip that is not.
+    _copy_statistics(view, expected, stale, UNSEEN if moving else UNKNOWN, planes, slots, tally)
     _compare(frame, expected, floor, planes, slots, tally)
-    if rim:
+    if moving:
         for k in (0, 1, 2, SURPRISE_SLOT, UNKNOWN_SLOT):
             if slots[k] >= 0:
                 _clear_rim(planes[slots[k]])
