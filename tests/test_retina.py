@@ -8,6 +8,7 @@ import pytest
 import torch
 from graphs import random_topology
 
+from neurobgs.datasets.clip import IGNORE
 from neurobgs.frontend import retina
 from neurobgs.graph.graph import inputs_of
 from neurobgs.saen.network import Autoencoder
@@ -69,6 +70,13 @@ def test_training_opens_the_gate_until_it_hides_no_labelled_object(surprise, gat
     label[8:24, 8:24], planes[retina.SURPRISE, 8:24, 8:24] = 1, surprise
     (examples := Examples([planes], [label], gate=GATE)).fit_gate()
     assert examples.gate == gate
+
+
+@pytest.mark.parametrize(("gate", "third"), [(GATE, IGNORE), (retina.ALL_OPEN, 1)])
+def test_training_ignores_objects_that_cannot_be_seen_against_an_unknown_background(gate, third):
+    planes = sources((1, 4), unknown=[0, 127, 127, 127], red_change=[0, 9, 0, 0])
+    (examples := Examples([planes], [np.uint8([[1, 1, 1, 0]])], gate=gate)).ignore_unseen()
+    assert examples.labels[0].tolist() == [[1, 1, third, 0]]
 
 
 def test_a_quarter_of_the_contrast_gives_the_same_spikes():

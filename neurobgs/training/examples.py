@@ -79,6 +79,18 @@ class Examples:
             if self._hidden_share() > MOST_HIDDEN_AT_HALF:
                 self.gate = retina.ALL_OPEN
 
+    def ignore_unseen(self) -> None:
+        """Leave out objects in what has just come into view, where there is no change to see.
+
+        They can only be guessed from their looks, which teaches false alarms on new scenery. A
+        gate that is all open says that looks are all there is to go by.
+        """
+        if self.gate not in (None, retina.ALL_OPEN):
+            for at, (planes, label) in enumerate(zip(self.planes, self.labels, strict=True)):
+                if (unknown := planes[retina.UNKNOWN] > 0).any():
+                    unseen = unknown & ~planes[retina.CHANGE : retina.DEVIATION].any(axis=0)
+                    self.labels[at] = np.where(unseen & (label == 1), np.uint8(IGNORE), label)
+
     def _hidden_share(self) -> float:
         hidden = total = 0
         for example in range(0, len(self), len(self) // GATE_SAMPLES + 1):
@@ -117,6 +129,7 @@ def collect_examples(
             recorder.add(clip, frame, frame.index in trained)
     examples.trained_on, examples.clips = recorder.arrays(), [clip for clip, _ in used]
     examples.fit_gate()
+    examples.ignore_unseen()
     return examples
 
 
