@@ -30,10 +30,9 @@ from neurobgs.modelfile import load_model
 RANDOM, TEMPORAL, DAVIS = "random:70%", "temporal:70%", DATA / "davis2016"
 ANNS = {
     "sparse": {"arch": "sparse"},
-    "sparse-half": {"arch": "sparse", "width": 0.5},
     "dense-narrow": {"arch": "aen", "recipe": Path(__file__).with_name("dense_narrow.toml")},
 }
-GATED = "sparse", "sparse-half"
+GATED = ("sparse",)
 EQUAL = 0.1
 """The points of F by which an ANN may be behind, and still be an equal."""
 EMPTY = "pedestrians", 250

@@ -157,6 +157,14 @@ def test_daylight_scales_the_frame_and_its_change_alike():
     assert np.median(change[dimmed] / (red[dimmed] + 128)) == pytest.approx(0.5, abs=0.02)
 
 
+def test_a_shadow_dims_the_frame_but_no_object():
+    examples = flat_examples([72], [72], [0])
+    examples.labels[0][:, :8] = 1
+    red, change, _ = drawn(examples, shadows=1.0).swapaxes(0, 1)
+    assert np.all(red - change == 72) and not change[..., :8].any()
+    assert -0.56 * 200 < change.min() < -0.5 * 200 and change.max() == 0
+
+
 def test_a_smear_softens_an_edge_in_the_frame_alone():
     examples = flat_examples([-50], [-50], [0])
     examples.planes[0][0, :, 16:] = 50

@@ -50,11 +50,13 @@ class Batches(Section, frozen=True, kw_only=True):
     """The share that get streaks or specks, as of rain, snow or insects."""
     smear: float = 0.0
     """The share that are blurred along a line, as by a camera that is knocked."""
+    shadows: float = 0.0
+    """The share that get patches of shade."""
 
     def __post_init__(self) -> None:
         self.require(1, 4096, "size")
         self.require(0, 4096, "crop")
-        self.require(0, 1, "foreground", "stale", "ghosts", "rain", "smear")
+        self.require(0, 1, "foreground", "stale", "ghosts", "rain", "smear", "shadows")
         self.require(0, 128, "noise")
         self.require(0, 1 - self.foreground + 1e-9, "hard")
         self.require(1, 4, "zoom", "contrast", "daylight")
@@ -149,6 +151,8 @@ class Crops(nn.Module):
             filled = np.s_[: label.shape[0], : label.shape[1]]
             labels[slot, *filled] = label
             planes[slot, :, *filled] = place.cut(self.examples.planes[place.example])
+            if self.batches.shadows and rng.random() < self.batches.shadows:
+                Crop(planes[slot, :, *filled], self.names, rng).add_shadow(label == 1)
             self._disturb(planes[slot, :, *filled], place, rng)
             if slot and rng.random() < self.batches.ghosts:
                 other, objects = planes[slot - 1, :, *filled], labels[slot - 1, *filled] == 1

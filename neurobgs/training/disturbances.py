@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from neurobgs.arrays import Planes
 from neurobgs.compiling import kernel
-from neurobgs.datasets.scenes.materials import smeared, spread
+from neurobgs.datasets.scenes.materials import noise, smeared, spread
 from neurobgs.frontend.background.estimator import CHANGES
 from neurobgs.frontend.host import COLOURS
 
@@ -58,15 +58,15 @@ class Crop:
         """Sensor noise is in a colour and in its change alike, and makes everything less sure."""
         bank = _noise_bank(max(self._size) // SLACK + 2)[self._rng.integers(2)]
         top, left = self._rng.integers(SLACK, size=2)
-        noise = np.float32(sigma) * bank[:, top : top + self._size[0], left : left + self._size[1]]
-        for colour, values in zip(COLOURS, noise, strict=True):
+        grain = np.float32(sigma) * bank[:, top : top + self._size[0], left : left + self._size[1]]
+        for colour, values in zip(COLOURS, grain, strict=True):
             self._add(colour, values)
         if "deviation" in self._named:
             before = self._named["deviation"].astype(np.float32)
             self._set("deviation", np.sqrt(before**2 + np.float32(DEVIATION_OF_NOISE * sigma) ** 2))
             self._scale(["earlier"], (before + 40) / (self._named["deviation"] + np.float32(40)))
         if self._rng.random() < 0.5:
-            self._surprise(noise[1] * 3)
+            self._surprise(grain[1] * 3)
 
     def relight(self, gain: float) -> None:
         """Light that the background has followed, but for a smooth error, on part of the scene."""
@@ -100,6 +100,17 @@ class Crop:
         for colour in self._named.keys() & COLOURS:
             self._add(colour, opacity * (white - self._named[colour]))
         self._surprise(opacity * 128)
+
+    def add_shadow(self, objects: NDArray[np.bool_]) -> None:
+        """Patches of shade, which keep the texture under them, and fall on no object."""
+        rng, grain = self._rng, spread(self._rng, 12, 50)
+        patches = 6 * (noise(rng, self._size, grain, spread(rng, 1, 4)) - rng.uniform(0.3, 1))
+        shade = rng.uniform(0.15, 0.55) * patches.clip(0, 1) * ~objects
+        for colour in (name for name in COLOURS if name in self._named):
+            self._add(colour, error := -shade * (self._named[colour] + np.float32(128)))
+            if colour == "green":
+                self._surprise(error)
+                self._surprise(error * rng.integers(2), "earlier")
 
     def smear(self) -> None:
         """The camera is knocked: the frame is blurred along a line, and the background is not."""

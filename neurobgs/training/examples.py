@@ -129,7 +129,8 @@ def collect_examples(
             recorder.add(clip, frame, frame.index in trained)
     examples.trained_on, examples.clips = recorder.arrays(), [clip for clip, _ in used]
     examples.fit_gate()
-    examples.ignore_unseen()
+    if not np.all(examples.background.get("fixed", False)):
+        examples.ignore_unseen()
     return examples
 
 
