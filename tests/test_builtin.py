@@ -72,9 +72,9 @@ def test_finds_small_distant_people_at_1080p():
     for place in range(6):
         picture, person = with_person(picture, 200 + 297 * place, 150 + 151 * place, height=32)
         people.append(person)
-    mask = subtractor.apply(filmed(picture, 99)) > 0
-    faintest, *others = sorted(mask[person].mean() for person in people)
-    assert faintest > 0 and min(others) > 0.5
+    subtractor.apply(filmed(picture, 99))  # A speck that lasts one frame may be rain.
+    mask = subtractor.apply(filmed(picture, 100)) > 0
+    assert all(mask[person].mean() > 0.45 for person in people)
     assert mask.sum() < 2 * np.sum(people)
 
 

@@ -16,8 +16,9 @@ from neurobgs.engine import reference
 from neurobgs.training import penalty
 from neurobgs.training.crops import Batches, Crops
 from neurobgs.training.examples import Examples
+from neurobgs.training.losses import segmentation_loss
 from neurobgs.training.muon import orthogonalised
-from neurobgs.training.recipe import overlaid
+from neurobgs.training.recipe import Loss, overlaid
 from neurobgs.training.saen import preset_recipe
 
 
@@ -191,3 +192,16 @@ def test_penalty_worked_by_hand(videos, expected):
 def test_a_bad_size_is_not_blamed_on_the_recipe(train):
     with pytest.raises(neurobgs.UserError, match=r"^The working size must be"):
         train({}, size=3)
+
+
+def test_dice_for_each_crop_counts_a_missed_speck_as_the_batchs_does_not():
+    labels = torch.zeros(2, 40, 40, dtype=torch.uint8)
+    labels[0, :20], labels[1, :4, :5] = 1, 1
+    logits = torch.full((2, 1, 40, 40), -30.0)
+    logits[0, 0, :20] = 30
+    whole, both = (
+        float(segmentation_loss(logits, labels, Loss(dice=1.0, crop_dice=each)))
+        for each in (0.0, 1.0)
+    )
+    assert whole == pytest.approx(20 / 1621, abs=1e-4)
+    assert both - whole == pytest.approx((0 + 20 / 40) / 2, abs=1e-4)
