@@ -40,7 +40,7 @@ def f_measure(subtractor, picture, truth):
 
 def test_is_small_and_holds_no_footage():
     model = load_model()
-    assert BUILTIN_PATH.stat().st_size < 1_000_000
+    assert BUILTIN_PATH.stat().st_size < 400_000
     assert not model.background and not model.trained_on
     recipe = parse(read_table(PRESETS / "builtin.toml"), Recipe)
     assert as_table(parse(model.recipe, Recipe)) == as_table(recipe)
@@ -72,9 +72,8 @@ def test_finds_small_distant_people_at_1080p():
     for place in range(6):
         picture, person = with_person(picture, 200 + 297 * place, 150 + 151 * place, height=32)
         people.append(person)
-    subtractor.apply(filmed(picture, 99))  # A speck that lasts one frame may be rain.
-    mask = subtractor.apply(filmed(picture, 100)) > 0
-    assert all(mask[person].mean() > 0.45 for person in people)
+    mask = subtractor.apply(filmed(picture, 99)) > 0
+    assert all(mask[person].mean() > 0.5 for person in people)
     assert mask.sum() < 2 * np.sum(people)
 
 

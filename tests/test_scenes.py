@@ -48,7 +48,7 @@ def test_labels_lie_where_the_figures_are_drawn(traits, monkeypatch):
     frames, labels = film(3, traits)
     monkeypatch.setattr(Actor, "draw", lambda *_: None)
     changed = np.abs(frames - film(3, traits)[0]).max(axis=3) > 1
-    near = np.array([cv2.dilate(label, np.ones((7, 7))) for label in labels]) > 0
+    near = np.array([cv2.dilate(label, np.ones((5, 5))) for label in labels]) > 0
     assert changed[labels > 0].mean() > 0.97 and near[changed].mean() > 0.9
 
 

@@ -16,9 +16,8 @@ from neurobgs.engine import reference
 from neurobgs.training import penalty
 from neurobgs.training.crops import Batches, Crops
 from neurobgs.training.examples import Examples
-from neurobgs.training.losses import segmentation_loss
 from neurobgs.training.muon import orthogonalised
-from neurobgs.training.recipe import Loss, overlaid
+from neurobgs.training.recipe import overlaid
 from neurobgs.training.saen import preset_recipe
 
 
@@ -158,22 +157,6 @@ def test_daylight_scales_the_frame_and_its_change_alike():
     assert np.median(change[dimmed] / (red[dimmed] + 128)) == pytest.approx(0.5, abs=0.02)
 
 
-def test_a_shadow_dims_the_frame_but_no_object():
-    examples = flat_examples([72], [72], [0])
-    examples.labels[0][:, :8] = 1
-    red, change, _ = drawn(examples, shadows=1.0).swapaxes(0, 1)
-    assert np.all(red - change == 72) and not change[..., :8].any()
-    assert -0.56 * 200 < change.min() < -0.5 * 200 and change.max() == 0
-
-
-def test_a_smear_softens_an_edge_in_the_frame_alone():
-    examples = flat_examples([-50], [-50], [0])
-    examples.planes[0][0, :, 16:] = 50
-    red, change, _ = drawn(examples, smear=1.0).swapaxes(0, 1)
-    assert (np.abs(red) < 50).any(axis=(1, 2)).mean() > 0.6
-    assert np.all(red - change == examples.planes[0][0])
-
-
 def test_rain_brightens_a_few_pixels_of_the_frame_alone():
     red, change, _ = drawn(flat_examples([-50], [-50], [0]), rain=1.0).swapaxes(0, 1)
     assert np.all(change >= 0) and 0.005 < (change > 10).mean() < 0.2
@@ -192,16 +175,3 @@ def test_penalty_worked_by_hand(videos, expected):
 def test_a_bad_size_is_not_blamed_on_the_recipe(train):
     with pytest.raises(neurobgs.UserError, match=r"^The working size must be"):
         train({}, size=3)
-
-
-def test_dice_for_each_crop_counts_a_missed_speck_as_the_batchs_does_not():
-    labels = torch.zeros(2, 40, 40, dtype=torch.uint8)
-    labels[0, :20], labels[1, :4, :5] = 1, 1
-    logits = torch.full((2, 1, 40, 40), -30.0)
-    logits[0, 0, :20] = 30
-    whole, both = (
-        float(segmentation_loss(logits, labels, Loss(dice=1.0, crop_dice=each)))
-        for each in (0.0, 1.0)
-    )
-    assert whole == pytest.approx(20 / 1621, abs=1e-4)
-    assert both - whole == pytest.approx((0 + 20 / 40) / 2, abs=1e-4)

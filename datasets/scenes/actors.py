@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from neurobgs.datasets.scenes.figures import ANYTHING, Figure, Kind, faded, poses
+from neurobgs.datasets.scenes.figures import ANYTHING, Figure, Kind, poses
 from neurobgs.datasets.scenes.materials import spread
 from neurobgs.datasets.scenes.pasting import Stage
 from neurobgs.datasets.scenes.places import Place
@@ -22,7 +22,6 @@ LOCALS: dict[str, tuple[Kind, ...]] = {
     "clutter": ANYTHING,
 }
 """Who is usual in each kind of place."""
-RELATIVE_LENGTHS: dict[Kind, float] = {critter: 0.6, vehicle: 1.25, boat: 2}
 
 
 @dataclass
@@ -58,13 +57,11 @@ class Actor:
             return
         step = int(10 * self.walked(time) * abs(self.velocity) / height + self.arrives) % 6
         pose = self.poses[min(step, 6 - step) % len(self.poses)]
-        slow, quick = 0.15 * time + self.point.real, 0.5 * time + self.point.imag
-        sway = self.fidget * (math.sin(slow) + math.sin(quick) / 2)
-        at += self.fidget * complex(math.cos(0.7 * slow) / 2, math.cos(quick) / 6)
+        sway = self.fidget * (math.sin(0.3 * time + self.arrives) + math.sin(0.73 * time) / 2)
         if self.unseen:
             stage.shade(pose, at.real, at.imag, scale)
         else:
-            stage.place(pose, at.real, at.imag, sway, scale)
+            stage.place(pose, at.real + sway / 3, at.imag, sway, scale)
 
 
 class Casting:
@@ -78,7 +75,7 @@ class Casting:
         self._pace = spread(rng, 0.2, 0.8) if "slow_rate" in traits else spread(rng, 0.02, 0.14)
 
     def cast(self, frames: int) -> list[Actor]:
-        """Passers-by, and those of "crowd", "stay", "ghost", "waiting" and "huge" in the traits."""
+        """Passers-by, and those of "crowd", "stay", "ghost" and "huge" that are in the traits."""
         rng, traits = self._rng, self._traits
         if "empty" in traits:
             return []
@@ -94,10 +91,8 @@ class Casting:
             actors[-1].appears = 0.15 * frames
         if "ghost" in traits:
             actors += [
-                self._stayer(0, rng.uniform(0, 1) * frames) for _ in range(rng.integers(1, 3))
+                self._stayer(0, rng.uniform(0, 0.6) * frames) for _ in range(rng.integers(1, 3))
             ]
-        if "waiting" in traits:
-            actors += [self._waiter(frames) for _ in range(rng.integers(1, 3))]
         if "huge" in traits:
             actors.append(self._giant(frames))
         return actors
@@ -108,16 +103,13 @@ class Casting:
         kinds = LOCALS[place.kind] if rng.random() < 0.8 else ANYTHING
         kind, (point, way) = kinds[rng.integers(len(kinds))], place.way(rng)
         length = self._length * place.nearness(point.imag) * spread(rng, 1 / variety, variety)
-        length = min(max(length * RELATIVE_LENGTHS.get(kind, 1), 2.5), 1.5 * self._side)
+        length = min(max(length * (0.6 if kind is critter else 1), 2.5), 1.2 * self._side)
         speed = (
             max(length, 8) * self._pace * spread(rng, 0.5, 1.5) * (1.5 if kind is vehicle else 0.8)
         )
         shutter = rng.uniform(0, 0.7) * (blurs and rng.random() < 0.4)
-        smear = 1 + 2 * round(min(shutter * speed * abs(way.real), length / 4, 15) / 2)
+        smear = 1 + 2 * round(min(shutter * speed * abs(way.real), length / 4, 9) / 2)
         walk = poses(rng, kind, length, place.colour_at(point), float(np.angle(way)), smear)
-        if "haze" in self._traits:  # Distance fades the figure, but not the whole scene.
-            share = spread(rng, 0.2, 0.8) ** (1 if length < 25 else 0.2)
-            walk = [faded(pose, place.colour_at(point), share) for pose in walk]
         unseen = blurs and kind is person and rng.random() < 0.06
         return Actor(walk, point, way * speed, arrives, unseen=unseen)
 
@@ -127,14 +119,6 @@ class Casting:
         if actor.poses[0].upright:
             actor.fidget = spread(self._rng, 0.003, 0.025) * len(actor.poses[0].pixels)
         return actor
-
-    def _waiter(self, frames: int) -> Actor:
-        """Someone who is in the background from the start, and shows only by never being still."""
-        rng, (point, way) = self._rng, self._place.way(self._rng)
-        length, kind = self._side * spread(rng, 0.25, 1.1), person if rng.random() < 0.8 else animal
-        walk = poses(rng, kind, length, self._place.colour_at(point), rng.uniform(-np.pi, np.pi))
-        rests, fidget = rng.uniform(0.5, 1.5) * frames, spread(rng, 0.4, 2)
-        return Actor(walk, point, way * length * self._pace / 2, 0, rests, fidget=fidget)
 
     def _giant(self, frames: int) -> Actor:
         """Something passes so close that it hides most of the view."""

@@ -14,7 +14,6 @@ from neurobgs.datasets.scenes.materials import (
     Field,
     blurred,
     noise,
-    smeared,
     spread,
     widened,
     window,
@@ -22,14 +21,16 @@ from neurobgs.datasets.scenes.materials import (
 
 
 class Mount:
-    """A camera that is fixed, or does any of "shake", "tremor", "pan" and "zoom" in `traits`.
+    """A camera that is fixed, or does any of "shake", "pan" and "zoom" that are in `traits`.
 
     It sees `size` of a picture of the size `world`, which is mirrored beyond its edges.
     """
 
     def __init__(self, rng: Generator, size: Size, frames: int, traits: Collection[str]) -> None:
-        self.size, pans, zooms = size, "pan" in traits, "zoom" in traits
-        shakes = "shake" in traits or "tremor" in traits
+        self.size, shakes, pans, zooms = (
+            size,
+            *(name in traits for name in ("shake", "pan", "zoom")),
+        )
         self.moves = shakes or pans or zooms
         spare = (0.2, 0.6) if pans else (0.25, 0.25) if zooms else (0.08 * shakes,) * 2
         self.world = round(size[0] * (1 + spare[0])), round(size[1] * (1 + spare[1]))
@@ -42,17 +43,12 @@ class Mount:
         self._reach[3] = zooms * rng.uniform(0.1, 0.35) * rng.choice([-1, 1])
         self._legs = (1 if rng.random() < 0.5 else rng.uniform(1.5, 3)) / frames
         self._sets_off = rng.uniform(0, 0.4) * frames * rng.integers(2)
-        pixels = spread(rng, 0.05, 0.3) if "tremor" in traits else spread(rng, 0.3, 5)
-        self._shake = shakes * pixels * np.array([1, 1, rng.uniform(0, 0.8), 0.001])
+        self._shake = shakes * spread(rng, 0.15, 4) * np.array([1, 1, rng.uniform(0, 0.8), 0.001])
         self._tremors = (
             spread(rng, 0.4, 3) * rng.uniform(0.4, 1.6, (3, 4)),
             rng.uniform(0, 7, (3, 4)),
         )
-        self._shutter = rng.uniform(0, 1)
-        # A lens bends the picture, so no homography quite follows the camera.
-        grid = np.mgrid[: size[0], : size[1]][::-1].transpose(1, 2, 0) - np.divide(size[::-1], 2)
-        bend = rng.uniform(0, 0.15) * (grid**2).sum(2, keepdims=True) / (size[1] / 2) ** 2
-        self._lens = (grid * (1 + bend) + np.divide(size[::-1], 2)).astype(np.float32)
+        self._shutter = rng.uniform(0, 0.6)
 
     def homography(self, time: float) -> NDArray:
         """From the world's pixels to the frame's."""
@@ -76,27 +72,26 @@ class Mount:
         if not self.moves:
             return picture, cover
         matrix = self.homography(time)
-        places = cv2.perspectiveTransform(self._lens, np.linalg.inv(matrix))
         picture, cover = (
-            cv2.remap(image, places, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
+            cv2.warpPerspective(image, matrix, self.size[::-1], borderMode=cv2.BORDER_REFLECT)
             for image in (picture, cover)
         )
         centre = np.array([[self.world[::-1]]]) / 2
         now, before = (
             cv2.perspectiveTransform(centre, m) for m in (matrix, self.homography(time - 1))
         )
-        return smeared(picture, self._shutter * complex(*(now - before)[0, 0])), cover
+        smear = 1 + 2 * (self._shutter * np.abs(now - before)[0, 0] / 2).round().clip(0, 3).astype(
+            int
+        )
+        return cv2.blur(picture, smear.tolist()) if smear.max() > 1 else picture, cover
 
 
 class Sensor:
-    """Focus, line jitter, noise of about `sigma` levels, tones, sharpening and compression."""
+    """Focus, line jitter, noise of about `sigma` levels, sharpening and compression."""
 
     def __init__(self, rng: Generator, size: Size, sigma: float, grey: bool = False) -> None:
         self._rng, wide = rng, widened(size)
         self._flicker = spread(rng, 0.0005, 0.012)
-        # Many cameras crush the shadows, and some lift them.
-        gamma = spread(rng, 0.75, 1.4) if rng.random() < 0.4 else 1
-        self._tones = (150 * (np.arange(256) / 150) ** gamma).round().clip(0, 255).astype(np.uint8)
         self._jitter = spread(rng, 0.05, 0.4) * (rng.random() < 0.15)
         self._focus = rng.uniform(-0.8, 0.8) if rng.random() < 0.9 else rng.uniform(0.8, 1.6)
         self._quality = int(rng.uniform(15, 45) if rng.random() < 0.12 else rng.uniform(45, 135))
@@ -116,7 +111,6 @@ class Sensor:
         frame = cv2.addWeighted(
             blurred(picture, self._focus), gain, grain, sign, 0, dtype=cv2.CV_8U
         )
-        frame = cv2.LUT(frame, self._tones)
         if self._focus < -0.3:  # Sharpened, with haloes.
             frame = cv2.addWeighted(frame, 1 - self._focus, blurred(frame, 0.7), self._focus, 0)
         quality = self._quality - int(rng.integers(6))

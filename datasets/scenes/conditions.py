@@ -192,19 +192,6 @@ def _fog(rng: Generator, size: Size, frames: int) -> Effect:
     return lambda picture, time: mixed(picture, air, onset(time) * thickness)
 
 
-def _smoke(rng: Generator, size: Size, frames: int) -> Effect:
-    """Smoke, steam or mist drifts in, with no outline."""
-    grain = spread(rng, 12, 50)
-    billows = Churn(
-        rng, fractal(rng, widened(size), grain, spread(rng, 0.6, 2)), spread(rng, 0.04, 0.3)
-    )
-    where, thickness = noise(rng, size, 70) - rng.uniform(0, 1), spread(rng, 0.15, 0.5)
-    tone, onset = np.full(3, rng.uniform(150, 250)), _onset(rng, frames, rng.uniform(0.1, 0.5))
-    return lambda picture, time: mixed(
-        picture, tone, onset(time) * np.tanh(thickness * (where + billows.at(time) / 2).clip(0))
-    )
-
-
 def _graded(colours: NDArray, onset: Callable) -> Effect:
     """Move towards the [3, 3] mix of channels `colours`."""
     same = np.eye(3)
@@ -248,7 +235,7 @@ EFFECTS: dict[str, Callable[[Generator, Size, int], Effect]] = {
     make.__name__[1:]: make
     for stage in (
         (_clouds, _sun, _lamp, _dapple, _beam, _flicker),
-        (_rain, _snow, _insects, _smoke, _fog),
+        (_rain, _snow, _insects, _fog),
         (_dusk, _exposure, _grey, _infrared),
     )
     for make in stage

@@ -1,7 +1,7 @@
 """Things that come and go, painted and shaded as cut-outs."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -85,12 +85,6 @@ def poses(
     return [Figure(pixels, upright, footprint) for pixels in np.split(sheet, count)]
 
 
-def faded(subject: Figure, surroundings: Field, share: float) -> Figure:
-    """With only `share` of its difference from the colour `surroundings`."""
-    flat = subject.pixels[..., 3:] * np.append(surroundings, 1).astype(np.float32)
-    return replace(subject, pixels=flat + share * (subject.pixels - flat))
-
-
 def _shaded(rng: Generator, sheet: Field, size: Size, length: float) -> Field:
     """Add cloth, fur or dirt, folds, and light from one side."""
     cloth = material(rng, size, np.full(3, 128, np.float32), roughness=0.5) / 128
@@ -114,7 +108,7 @@ def _palette(rng: Generator, surroundings: Field) -> dict[Paint, NDArray]:
         Paint.SKIN: np.array([120, 145, 195]) * spread(rng, 0.35, 1.25),
         Paint.GLASS: np.array([1.1, 1, 0.9]) * spread(rng, 15, 150),
     }
-    camouflage = 0.6 if rng.random() < 0.05 else 0.08
+    camouflage = 0.7 if rng.random() < 0.08 else 0.1
     for paint in (Paint.MAIN, Paint.SECOND, Paint.TRIM, Paint.GLASS):
         if rng.random() < camouflage:
             palette[paint] = surroundings * spread(rng, 0.6, 1.4) + rng.normal(0, 4, 3)

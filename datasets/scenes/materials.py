@@ -32,18 +32,6 @@ def fractal(rng: Generator, size: Size, grain: float, stretch: float = 1.0) -> F
     return noise(rng, size, grain, stretch) + 0.4 * finer
 
 
-def smeared(picture: Field, motion: complex) -> Field:
-    """Blurred along a line, x + iy, of at most 15 pixels."""
-    if abs(motion) < 0.7:
-        return picture
-    motion *= min(1, 15 / abs(motion))
-    reach = math.ceil(abs(motion) / 2)
-    steps = corners(complex(reach, reach) + motion * np.linspace(-0.5, 0.5, 31))
-    line = np.zeros((2 * reach + 1,) * 2, np.float32)
-    np.add.at(line, (steps[:, 1], steps[:, 0]), 1 / len(steps))
-    return np.asarray(cv2.filter2D(picture, -1, line), np.float32)
-
-
 def mixed(under: Field, over: Field, share: Field) -> Field:
     """`share` [h, w] of `over`, a picture or a colour, laid on `under`."""
     if over.ndim == 1:
@@ -90,7 +78,7 @@ def material(rng: Generator, size: Size, base: Field, roughness: float = 1.0) ->
 
 def greenery(rng: Generator) -> Field:
     """The colour of leaves or grass, fresh or dry."""
-    hue = np.array([rng.uniform(0.35, 0.8), 1, rng.uniform(0.65, 1.3)], np.float32)
+    hue = np.array([rng.uniform(0.35, 0.8), 1, rng.uniform(0.65, 1.12)], np.float32)
     return hue * spread(rng, 35, 170)
 
 

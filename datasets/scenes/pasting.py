@@ -24,14 +24,14 @@ class Lighting:
 
     @classmethod
     def random(cls, rng: Generator) -> "Lighting":
-        depth = rng.uniform(*((0.03, 0.3), (0.25, 0.6), (0.5, 0.85))[rng.integers(3)])
+        depth = rng.uniform(*((0.03, 0.3), (0.25, 0.6), (0.5, 0.88))[rng.integers(3)])
         skylight = rng.uniform(-0.06, 0.2) * depth * np.array([1, 0, -0.7])
         return cls(
             shear=rng.normal(0, 0.8),
-            reach=rng.choice([-1, 1]) * spread(rng, 0.15, 0.9),
+            reach=rng.choice([-1, 1]) * spread(rng, 0.12, 0.8),
             shade=((1 - depth) * (1 + skylight)).astype(np.float32),
             softness=spread(rng, 0.5, 2 if depth > 0.45 else 6),
-            gloss=rng.uniform(0.1, 0.6) * (rng.random() < 0.25),
+            gloss=rng.uniform(0.1, 0.45) * (rng.random() < 0.15),
         )
 
 

@@ -1,6 +1,5 @@
 """Roads, parks, rooms, shores and arenas with nobody in them, and what stirs there."""
 
-import math
 from collections.abc import Collection
 
 import cv2
@@ -9,7 +8,6 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from neurobgs.arrays import Size
-from neurobgs.datasets.scenes.conditions import Effect
 from neurobgs.datasets.scenes.materials import (
     Churn,
     Field,
@@ -50,12 +48,10 @@ class Place:
         self._middle = complex(rng.uniform(0.3, 0.7) * size[1], (self.horizon + 1.2 * size[0]) / 2)
         self._across = 1j ** np.round(2 / np.pi * np.angle(self._middle - self._vanishing) + 1)
         self._across *= rng.uniform(0.15, 0.45) * size[0]
-        self._gusts = rng.uniform((0.2, 3, 0), (1.2, 12, 7)).tolist()
         self._build()
         if wet:
             self._flood("surf" in traits)
         self._water = self._ripples("surf" in traits) if wet else None
-        self._breakers = self._breaking() if "surf" in traits else None
         self._sway = self._plant() if "foliage" in traits else None
         self._spray = self._fountain() if "fountain" in traits else None
         stage = Stage(blurred(self._ground, 0.5), lighting)
@@ -73,11 +69,9 @@ class Place:
             if stirring:
                 strength, churn = stirring
                 picture += strength * cv2.cvtColor(churn.at(time), cv2.COLOR_GRAY2BGR)
-        if self._breakers:
-            picture = self._breakers(picture, time)
         if self._sway:
             grid, strength, churn = self._sway
-            gust = math.exp(self._gusts[0] * math.sin(time / self._gusts[1] + self._gusts[2]))
+            gust = 1 + 0.5 * float(np.sin(time / 7))
             moved = cv2.scaleAdd(strength * churn.at(time), gust, grid)
             picture = cv2.remap(picture, moved, None, cv2.INTER_LINEAR, None, cv2.BORDER_REFLECT)
         return picture
@@ -141,8 +135,6 @@ class Place:
         if self.horizon > 2:
             self._skyline(outdoors)
         self._litter(rng.choice([30, 100, 400] if self.kind == "clutter" else [0, 3, 10, 40]))
-        for _ in range(rng.choice([0, 0, 1, 2]) * (self.kind != "shore")):
-            self._fence()
 
     def _pave(self) -> None:
         rng, half = self._rng, 1.0 if self.kind == "road" else self._rng.uniform(0.2, 1.2)
@@ -223,18 +215,6 @@ class Place:
             else:
                 cv2.fillConvexPoly(self._ground, cv2.boxPoints(box).astype(np.int32), ink)
 
-    def _fence(self) -> None:
-        """Rails on posts, with their shadow: hard edges, which show the least shake."""
-        rng, (start, way) = self._rng, self.way(self._rng)
-        way = way * 1j ** rng.normal(0, 0.3)
-        feet = start + way * spread(rng, 5, 40) * np.arange(-40, 41)
-        rise, thick = -1j * spread(rng, 5, 60), round(spread(rng, 1, 7))
-        for up, ink in ((rise * 1j ** rng.normal(0, 2) / 2, rng.uniform(10, 70)), (rise, None)):
-            rails = [feet[[0, -1]] + up * share for share in np.linspace(1, 0.3, rng.integers(4))]
-            lines = corners([*rails, *np.c_[feet, feet + up]])
-            paint = [ink] * 3 if ink else colour(rng).tolist()
-            cv2.polylines(self._ground, list(lines), False, paint, thick)
-
     def _flood(self, surf: bool) -> None:
         rng, shore = self._rng, int(self.horizon)
         tone = spread(rng, 50, 190) * np.exp(rng.uniform(-0.1, 0.25) * np.array([1, 0.3, -1]))
@@ -256,44 +236,16 @@ class Place:
             waves += rng.uniform(-0.2, 0.25) * waves**2  # Glints, or dark troughs.
         where = np.clip((self._rows - self.horizon) / spread(rng, 3, 60), 0, 1)[..., None]
         rate = spread(rng, 0.04, 0.3) if surf else spread(rng, 0.1, 1)
-        strength = spread(rng, 0.04, 0.35) * where * self._ground
-        return strength, Churn(rng, waves - waves.mean(), rate)
-
-    def _breaking(self) -> Effect:
-        """Long crests of foam, with troughs before them, that run over water which was calm."""
-        rng, (height, width) = self._rng, self.size
-        apart, slant = spread(rng, 0.4, 2) * height, rng.normal(0, 0.1) * np.arange(width)
-        ragged = fractal(rng, self.size, spread(rng, 10, 50), spread(rng, 1, 4))
-        phase = np.float32(self._rows + slant + spread(rng, 1, 6) * ragged) * (2 * np.pi / apart)
-        speed, start = spread(rng, 0.3, 3) * rng.choice([1, 1, -1]) / apart, rng.random()
-        grain = fractal(rng, widened(self.size), spread(rng, 3, 12), spread(rng, 1, 6))
-        froth, tear = Churn(rng, grain, spread(rng, 0.05, 0.5)), spread(rng, 0.05, 0.5)
-        share, edge, white = rng.uniform(0.2, 0.9), spread(rng, 1.5, 10), rng.uniform(0.25, 0.9)
-        wet, trough = np.clip(self._rows - self.horizon, 0, 1), rng.uniform(0, 0.3)
-
-        def effect(picture: Field, time: float) -> Field:
-            wave, lumps = phase - float(2 * np.pi * (start + speed * time)), froth.at(time)
-            foam, dip = (
-                wet * np.clip(edge * (np.sin(wave - lead) - share + tear * lumps), 0, 1)
-                for lead in (0, 0.6)
-            )
-            picture = picture * tinted(dip, np.full(3, -trough), 1)
-            return mixed(picture, np.full(3, 250), white * foam * (0.8 + 0.15 * lumps))
-
-        return effect
+        return spread(rng, 0.1 if surf else 0.04, 0.35) * where * self._ground, Churn(
+            rng, waves - waves.mean(), rate
+        )
 
     def _plant(self) -> tuple[Field, Field, Churn]:
         rng, (height, width) = self._rng, self.size
         edge = fractal(rng, self.size, spread(rng, 40, 140)) + 0.2 * noise(rng, self.size, 3)
         where = np.clip(8 * (edge + rng.normal(0.4, 0.6) - 1.5 * self._rows / height), 0, 1)
-        leaves = where
-        if rng.random() < 0.5:  # Branches, with the sky or the scene between them.
-            sky = np.clip(rng.uniform(0, 1.3) * height - self._rows, 0, 1) * where
-            self._ground = mixed(self._ground, np.full(3, rng.uniform(190, 280)), sky)
-            clumps = fractal(rng, self.size, spread(rng, 4, 20)) + 0.5 * noise(rng, self.size, 2)
-            leaves = where * np.clip(3 * (clumps + rng.uniform(-0.3, 1)), 0, 1)
         if rng.random() < 0.9:  # Otherwise it is a curtain or heat haze.
-            self._ground = mixed(self._ground, foliage(rng, self.size), leaves)
+            self._ground = mixed(self._ground, foliage(rng, self.size), where)
         grain = spread(rng, 5, 40)
         wind = cv2.merge([noise(rng, widened(self.size), grain) for _ in range(2)])
         strength = (

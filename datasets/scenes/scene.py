@@ -15,44 +15,28 @@ from neurobgs.datasets.scenes.places import Place
 
 RATES: tuple[dict[str, float], ...] = (
     {"foliage": 0.3},
-    {"water": 0.1, "surf": 0.07, "fountain": 0.03},
+    {"water": 0.13, "surf": 0.04, "fountain": 0.04},
     {"posts": 0.15},
     {"empty": 0.08, "crowd": 0.1, "huge": 0.05},
     {"tiny": 0.14},
-    {"haze": 0.15},
     {"stay": 0.25},
-    {"ghost": 0.2},
-    {"waiting": 0.35},
+    {"ghost": 0.18},
     {"clouds": 0.09, "sun": 0.06, "lamp": 0.02, "dapple": 0.02, "beam": 0.04, "flicker": 0.04},
-    {"rain": 0.05, "snow": 0.035, "insects": 0.015, "smoke": 0.025},
+    {"rain": 0.05, "snow": 0.035, "insects": 0.015},
     {"dusk": 0.07, "fog": 0.06, "noisy": 0.07},
     {"exposure": 0.1},
     {"grey": 0.12, "infrared": 0.05},
-    {"shake": 0.18, "tremor": 0.12},
-    {"pan": 0.1},
+    {"shake": 0.16},
+    {"pan": 0.08},
     {"zoom": 0.04},
     {"slow_rate": 0.07, "repeats": 0.05},
 )
 """The share of scenes that have each trait. A scene has at most one from each row."""
-HIDE_FIDGETS = {
-    "foliage",
-    "water",
-    "surf",
-    "rain",
-    "snow",
-    "noisy",
-    "dapple",
-    "shake",
-    "pan",
-    "zoom",
-}
-"""With these nobody is left waiting: looking for them there teaches false alarms on every edge."""
 
 
 def random_traits(rng: Generator) -> frozenset[str]:
     drawn = (rng.choice([*row, ""], p=[*row.values(), 1 - sum(row.values())]) for row in RATES)
-    traits = frozenset(str(name) for name in drawn if name)
-    return traits - {"waiting"} if traits & HIDE_FIDGETS else traits
+    return frozenset(str(name) for name in drawn if name)
 
 
 class Scene:

@@ -171,7 +171,7 @@ def _box(
 
 def boat(rng: Generator, heading: float) -> list[Patch]:
     """A hull with rowers, a cabin or a sail."""
-    half, depth, patches = rng.uniform(35, 90), rng.uniform(7, 16), []
+    half, depth, patches = rng.uniform(35, 70), rng.uniform(7, 16), []
     for x in rng.uniform(-0.7, 0.7, rng.integers(4)) * half:
         shirt = Paint(int(rng.integers(2, 5)))
         patches += [_rod(x, x - 13j, 9, shirt), _oval(x - 20j, 3, 3.5, Paint.SKIN)]

@@ -8,7 +8,6 @@ from pathlib import Path
 import cv2
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from tqdm import trange
 
 from neurobgs.arrays import Picture, Planes
@@ -16,7 +15,6 @@ from neurobgs.datasets.clip import IGNORE
 from neurobgs.datasets.scenes.scene import Scene
 from neurobgs.frontend import retina
 from neurobgs.frontend.background.estimator import CHANGES
-from neurobgs.frontend.background.learning import SURPRISING
 from neurobgs.frontend.host import Host
 from neurobgs.model import Model, Preprocessing
 from neurobgs.modelfile import BUILTIN_PATH, save_model
@@ -32,8 +30,6 @@ BUSY_EXAMPLES, PLAIN_EXAMPLES = 4, 3
 """Kept from each scene: frames with passers-by added, and frames as they come."""
 VISIBLE = 0.15
 """The least local change by which an object can be seen, as a share of the scene's contrast."""
-MOST_WRONG = 0.2
-"""The share of a frame that may surprise with no object. More teaches it to miss large ones."""
 
 
 def generated_examples(preprocessing: Preprocessing, scenes: int, seed: int) -> Examples:
@@ -44,11 +40,8 @@ def generated_examples(preprocessing: Preprocessing, scenes: int, seed: int) -> 
         rng = np.random.default_rng([seed, number])
         host = Host(Preprocessing(names, SCENE_SIZE), fps=rng.choice([5, 8, 12]))
         for planes, label in _watched(rng, host):
-            named = dict(zip(names, planes, strict=True))
-            lasting = np.minimum(named["surprise"], named["earlier"]) > SURPRISING
-            if (lasting > label).mean() < MOST_WRONG:
-                examples.planes.append(planes[: len(kept.planes)].copy())
-                examples.labels.append(_fair(label, named, lasting))
+            examples.planes.append(planes[: len(kept.planes)].copy())
+            examples.labels.append(_fair(label, dict(zip(names, planes, strict=True))))
     return examples
 
 
@@ -66,12 +59,12 @@ def _watched(rng: np.random.Generator, host: Host) -> Iterator[tuple[Planes, Pic
             yield planes, label
 
 
-def _fair(label: Picture, planes: dict[str, Planes], lasting: NDArray) -> Picture:
+def _fair(label: Picture, planes: dict[str, Planes]) -> Picture:
     """Ignore foreground with no change near it: guessing at that would teach false alarms."""
     # On water no single pixel surprises, but an object still shifts the local average.
     shifts = [np.abs(cv2.blur(planes[name].astype(np.float32), (7, 7))) for name in CHANGES]
     shifted = np.maximum.reduce(shifts) > VISIBLE * planes["contrast"] + planes["deviation"] / 8
-    seen = (shifted | lasting).view(np.uint8) & label
+    seen = (shifted | (planes["surprise"] > 63)).view(np.uint8) & label
     return np.where(label > cv2.dilate(seen, np.ones((17, 17))), np.uint8(IGNORE), label)
 
 

@@ -48,15 +48,11 @@ class Batches(Section, frozen=True, kw_only=True):
     """A fifth of the crops are dimmed by up to this factor, or brightened by up to its root."""
     rain: float = 0.0
     """The share that get streaks or specks, as of rain, snow or insects."""
-    smear: float = 0.0
-    """The share that are blurred along a line, as by a camera that is knocked."""
-    shadows: float = 0.0
-    """The share that get patches of shade."""
 
     def __post_init__(self) -> None:
         self.require(1, 4096, "size")
         self.require(0, 4096, "crop")
-        self.require(0, 1, "foreground", "stale", "ghosts", "rain", "smear", "shadows")
+        self.require(0, 1, "foreground", "stale", "ghosts", "rain")
         self.require(0, 128, "noise")
         self.require(0, 1 - self.foreground + 1e-9, "hard")
         self.require(1, 4, "zoom", "contrast", "daylight")
@@ -151,8 +147,6 @@ class Crops(nn.Module):
             filled = np.s_[: label.shape[0], : label.shape[1]]
             labels[slot, *filled] = label
             planes[slot, :, *filled] = place.cut(self.examples.planes[place.example])
-            if self.batches.shadows and rng.random() < self.batches.shadows:
-                Crop(planes[slot, :, *filled], self.names, rng).add_shadow(label == 1)
             self._disturb(planes[slot, :, *filled], place, rng)
             if slot and rng.random() < self.batches.ghosts:
                 other, objects = planes[slot - 1, :, *filled], labels[slot - 1, *filled] == 1
@@ -166,9 +160,7 @@ class Crops(nn.Module):
 
     def _disturb(self, planes: Planes, place: _Place, rng: np.random.Generator) -> None:
         batches, crop = self.batches, Crop(planes, self.names, rng)
-        stale, lit, rainy, noisy, forgets, knocked = rng.random(6)
-        if knocked < batches.smear:
-            crop.smear()
+        stale, lit, rainy, noisy, forgets = rng.random(5)
         if stale < batches.stale:
             video = self.examples.video_of(place.example)
             other = self.examples.planes[rng.integers(video.start, video.stop)]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from neurobgs.arrays import Planes
 from neurobgs.compiling import kernel
-from neurobgs.datasets.scenes.materials import noise, smeared, spread
+from neurobgs.datasets.scenes.materials import spread
 from neurobgs.frontend.background.estimator import CHANGES
 from neurobgs.frontend.host import COLOURS
 
@@ -100,27 +100,6 @@ class Crop:
         for colour in self._named.keys() & COLOURS:
             self._add(colour, opacity * (white - self._named[colour]))
         self._surprise(opacity * 128)
-
-    def add_shadow(self, objects: NDArray[np.bool_]) -> None:
-        """Patches of shade, which keep the texture under them, and fall on no object."""
-        rng, grain = self._rng, spread(self._rng, 12, 50)
-        patches = 6 * (noise(rng, self._size, grain, spread(rng, 1, 4)) - rng.uniform(0.3, 1))
-        shade = rng.uniform(0.15, 0.55) * patches.clip(0, 1) * ~objects
-        for colour in (name for name in COLOURS if name in self._named):
-            self._add(colour, error := -shade * (self._named[colour] + np.float32(128)))
-            if colour == "green":
-                self._surprise(error)
-                self._surprise(error * rng.integers(2), "earlier")
-
-    def smear(self) -> None:
-        """The camera is knocked: the frame is blurred along a line, and the background is not."""
-        motion = spread(self._rng, 2, 15) * 1j ** self._rng.uniform(0, 4)
-        for colour in (name for name in COLOURS if name in self._named):
-            sharp = self._named[colour].astype(np.float32)
-            self._add(colour, error := smeared(sharp, motion) - sharp)
-            if colour == "green":
-                self._surprise(error)
-                self._surprise(error * self._rng.random(), "earlier")
 
     def scale_contrast(self, gain: float) -> None:
         self._scale([*COLOURS, *CHANGES, "grey"], gain)

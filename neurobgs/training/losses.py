@@ -7,8 +7,6 @@ from neurobgs.datasets.clip import IGNORE
 from neurobgs.training.recipe import Loss
 
 CERTAIN = 20.0
-SPECK = 20
-"""Pixels added to both sides of a crop's Dice, so that an empty crop can score 1."""
 
 
 def batch_log_odds(logits: Tensor) -> Tensor:
@@ -30,9 +28,8 @@ def segmentation_loss(logits: Tensor, labels: Tensor, terms: Loss) -> Tensor:
         weight = torch.where(labels == 1, terms.focal_foreground, 1 - terms.focal_foreground)
         doubt = (-torch.expm1(-surprise)).clamp(min=1e-12) ** terms.focal_gamma
         loss = loss + terms.focal * (weight * doubt * surprise).sum() / pixels
-    if terms.dice or terms.crop_dice:
+    if terms.dice:
         found = torch.sigmoid(log_odds.clamp(-CERTAIN, CERTAIN)) * scored
-        shared, total = 2 * (found * target).sum((1, 2)), found.sum((1, 2)) + target.sum((1, 2))
-        loss = loss + terms.dice * (1 - (shared.sum() + 1) / (total.sum() + 1))
-        loss = loss + terms.crop_dice * (1 - (shared + SPECK) / (total + SPECK)).mean()
+        overlap = (2 * (found * target).sum() + 1) / (found.sum() + target.sum() + 1)
+        loss = loss + terms.dice * (1 - overlap)
     return loss

@@ -49,14 +49,12 @@ class Loss(Section, frozen=True, kw_only=True):
 
     cross_entropy: float = 0.0
     dice: float = 0.0
-    crop_dice: float = 0.0
-    """Dice for each crop apart, so that a small object counts as much as a large one."""
     focal: float = 0.0
     focal_foreground: float = 0.75
     focal_gamma: float = 1.0
 
     def __post_init__(self) -> None:
-        self.require(0, 1e3, "cross_entropy", "dice", "crop_dice", "focal", "focal_gamma")
+        self.require(0, 1e3, "cross_entropy", "dice", "focal", "focal_gamma")
         self.require(0, 1, "focal_foreground")
         if not (self.cross_entropy or self.dice or self.focal):
             raise UserError("the loss needs `cross_entropy`, `dice` or `focal`")
