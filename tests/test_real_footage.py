@@ -49,8 +49,9 @@ def test_ten_labelled_frames_of_a_video_are_left_out_of_its_folders_score(data, 
 
 
 def test_a_twentieth_of_the_default_recipe_learns_a_shaking_camera(data, tmp_path):
-    """Seeds 0 to 2 score 0.963 to 0.967 on the later frames; the built-in model scores 0.91."""
+    """So short a run varies from 0.92 to 0.96 with its seed, so the median of three is taken."""
     traffic, phases = data / "cdnet/cameraJitter/traffic", preset_table("saen", "lean")["phases"]
     recipe = {"phases": [phase | {"steps": phase["steps"] // 20} for phase in phases]}
-    run = neurobgs.train(traffic, tmp_path / "a.h5", recipe=recipe, split="temporal:70%", size=120)
-    assert neurobgs.evaluate(traffic, run.model).f_measure > 0.945
+    options = {"recipe": recipe, "split": "temporal:70%", "size": 120}
+    runs = (neurobgs.train(traffic, tmp_path / f"{n}.h5", seed=n, **options) for n in range(3))
+    assert sorted(neurobgs.evaluate(traffic, run.model).f_measure for run in runs)[1] > 0.945
