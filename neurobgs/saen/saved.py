@@ -78,9 +78,13 @@ class AutoencoderOptions(Section, frozen=True, kw_only=True):
         )
 
 
+def options_of(model: Model) -> AutoencoderOptions:
+    return parse(model.recipe.get("network", {}), AutoencoderOptions)
+
+
 def autoencoder_of(model: Model) -> Autoencoder:
     """A spiking model or an ANN of its layers, in evaluation mode."""
-    options = parse(model.recipe.get("network", {}), AutoencoderOptions)
+    options = options_of(model)
     network, mode = options.build(model.preprocessing.planes), ANN_MODES.get(model.kind, "tandem")
     load_weights(network, model.weights)
     return network.set_mode(mode, quantised=mode != "relu").eval()

@@ -26,7 +26,7 @@ from neurobgs.inference.backends import foreground, open_backend
 from neurobgs.inference.running import host_of, planes_of, subtractor_of
 from neurobgs.model import Arrays, Model, SpikingModel, Split, TwinModel
 from neurobgs.modelfile import check_network_size, save_model
-from neurobgs.saen.saved import AutoencoderOptions, autoencoder_of
+from neurobgs.saen.saved import AutoencoderOptions, autoencoder_of, options_of
 from neurobgs.sections import RecipeLike, parse
 from neurobgs.training import driver
 from neurobgs.training.examples import Examples, collect_examples
@@ -70,7 +70,7 @@ def ann_to_saen(
     seed: int,
     device: str,
 ) -> Conversion:
-    table, own = ann.recipe | {"input": msgspec.to_builtins(ann.preprocessing)}, _options(ann)
+    table, own = ann.recipe | {"input": msgspec.to_builtins(ann.preprocessing)}, options_of(ann)
     if own.decay == 1 and not own.shuffle:  # A leak or a chip's readout is set for its steps.
         table = overlaid(table, {"network": {"steps": max(own.steps, LEAST_STEPS)}})
     table = overlaid(overlaid(table, read_table(PRESETS / "tandem.toml")), read_table(recipe))
@@ -121,12 +121,8 @@ def calibrated_on(
     """The twin, converted by its thresholds alone, at its own time steps or those of `options`."""
     spaced = range(0, len(examples), -(-len(examples) // CALIBRATION_FRAMES))
     frames = [examples.inputs(example) for example in spaced]
-    model = _calibrated(ann, frames, options or _options(ann))
+    model = _calibrated(ann, frames, options or options_of(ann))
     return replace(model, background=examples.background)
-
-
-def _options(ann: TwinModel) -> AutoencoderOptions:
-    return parse(ann.recipe.get("network", {}), AutoencoderOptions)
 
 
 def _calibrated(
@@ -134,7 +130,7 @@ def _calibrated(
 ) -> SpikingModel:
     recipe = overlaid(ann.recipe, {"network": {"steps": options.steps, "decay": options.decay}})
     network = autoencoder_of(replace(ann, recipe=recipe))
-    calibrate.spread(network, _options(ann).steps)
+    calibrate.spread(network, options_of(ann).steps)
     calibrate.calibrate(network, frames)
     shared = {each.name: getattr(ann, each.name) for each in fields(Model)}
     shared["recipe"] = recipe | {"loss": ann.applied_recipe["loss"]}

@@ -58,15 +58,15 @@ class Crop:
         """Sensor noise is in a colour and in its change alike, and makes everything less sure."""
         bank = _noise_bank(max(self._size) // SLACK + 2)[self._rng.integers(2)]
         top, left = self._rng.integers(SLACK, size=2)
-        grain = np.float32(sigma) * bank[:, top : top + self._size[0], left : left + self._size[1]]
-        for colour, values in zip(COLOURS, grain, strict=True):
+        noise = np.float32(sigma) * bank[:, top : top + self._size[0], left : left + self._size[1]]
+        for colour, values in zip(COLOURS, noise, strict=True):
             self._add(colour, values)
         if "deviation" in self._named:
             before = self._named["deviation"].astype(np.float32)
             self._set("deviation", np.sqrt(before**2 + np.float32(DEVIATION_OF_NOISE * sigma) ** 2))
             self._scale(["earlier"], (before + 40) / (self._named["deviation"] + np.float32(40)))
         if self._rng.random() < 0.5:
-            self._surprise(grain[1] * 3)
+            self._surprise(noise[1] * 3)
 
     def relight(self, gain: float) -> None:
         """Light that the background has followed, but for a smooth error, on part of the scene."""

@@ -55,8 +55,7 @@ class Examples:
         self, clip: Clip, preprocessing: Preprocessing, kept: Collection[int], last: int
     ) -> Iterator[Frame]:
         """Run the host step over a clip up to frame `last`, as inference will, and keep some."""
-        # The check for a travelling camera changes no plane, so it is left out.
-        host = Host(preprocessing, self.background, clip.fps, moving_camera=True)
+        host = Host(preprocessing, self.background, clip.fps, moving_camera=not self.background)
         for frame, planes in planes_of(host, clip, last + 1):
             if frame.index in kept:
                 self.planes.append(planes.copy())
@@ -83,9 +82,11 @@ class Examples:
         """Leave out objects in what has just come into view, where there is no change to see.
 
         They can only be guessed from their looks, which teaches false alarms on new scenery. A
-        gate that is all open says that looks are all there is to go by.
+        gate that is all open says that looks are all there is to go by, and a fixed camera has
+        no new scenery.
         """
-        if self.gate not in (None, retina.ALL_OPEN):
+        fixed = np.all(self.background.get("fixed", False))
+        if not fixed and self.gate not in (None, retina.ALL_OPEN):
             for at, (planes, label) in enumerate(zip(self.planes, self.labels, strict=True)):
                 if (unknown := planes[retina.UNKNOWN] > 0).any():
                     unseen = unknown & ~planes[retina.CHANGE : retina.DEVIATION].any(axis=0)
@@ -129,8 +130,7 @@ def collect_examples(
             recorder.add(clip, frame, frame.index in trained)
     examples.trained_on, examples.clips = recorder.arrays(), [clip for clip, _ in used]
     examples.fit_gate()
-    if not np.all(examples.background.get("fixed", False)):
-        examples.ignore_unseen()
+    examples.ignore_unseen()
     return examples
 
 
